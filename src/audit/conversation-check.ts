@@ -1,0 +1,66 @@
+import type { Entry } from '../domain/facts.ts';
+import type { AuditProblem, Expect } from './problem.ts';
+import { TurnCheck } from './turn-check.ts';
+
+/** Re-derives the promises from one conversation's facts. It shares no rule with the machines. */
+export class ConversationCheck {
+  readonly problems: AuditProblem[] = [];
+  readonly turns = new Map<string, TurnCheck>();
+  readonly #conversationId: string;
+  readonly #callOfKey = new Map<string, string>();
+  /** In the order of their submission. */
+  readonly #unended = new Set<string>();
+
+  constructor(conversationId: string) {
+    this.#conversationId = conversationId;
+  }
+
+  /** The turn whose conversation it is now. */
+  get owningTurnId(): string | undefined {
+    return this.#unended.values().next().value;
+  }
+
+  expectOf(turnId?: string, callId?: string): Expect {
+    return (holds, promise, message) => {
+      if (holds) return;
+      const where = {
+        conversationId: this.#conversationId,
+        ...(turnId && { turnId }),
+        ...(callId && { callId }),
+      };
+      this.problems.push({ promise, message, ...where });
+    };
+  }
+
+  add({ turnId, facts }: Entry): void {
+    const expect = this.expectOf(turnId);
+    for (const fact of facts) {
+      if (fact.type === 'turn.submitted') {
+        expect(!this.turns.has(turnId), 'whole-turns', 'It was submitted twice.');
+        this.turns.set(turnId, new TurnCheck((callId) => this.expectOf(turnId, callId)));
+        this.#unended.add(turnId);
+        continue;
+      }
+      if (fact.type === 'step.started') {
+        expect(
+          this.owningTurnId === turnId,
+          'whole-turns',
+          "It ran while the conversation was another turn's.",
+        );
+      }
+      if (fact.type === 'call.dispatched') {
+        const isOwnKey = (this.#callOfKey.get(fact.key) ?? fact.callId) === fact.callId;
+        this.expectOf(turnId, fact.callId)(isOwnKey, 'never-twice', "It was sent under another call's key.");
+        this.#callOfKey.set(fact.key, fact.callId);
+      }
+      const turn = this.turns.get(turnId);
+      expect(turn, 'nothing-lost', `It has ${fact.type}, and was never submitted.`);
+      turn?.add(fact);
+      if (turn?.hasEnded) this.#unended.delete(turnId);
+    }
+  }
+
+  finish(): void {
+    for (const turn of this.turns.values()) turn.finish();
+  }
+}

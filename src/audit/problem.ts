@@ -1,0 +1,32 @@
+export type PromiseName =
+  | 'stored-first'
+  | 'one-authority'
+  | 'decided-stays'
+  | 'one-continuation'
+  | 'approved-is-what-runs'
+  | 'never-twice'
+  | 'doubt-is-not-failure'
+  | 'whole-turns'
+  | 'nothing-stuck'
+  | 'nothing-lost';
+
+export type AuditProblem = {
+  /** The promise that the stored data breaks. */
+  promise: PromiseName;
+  message: string;
+  conversationId: string;
+  turnId?: string;
+  callId?: string;
+  /** Set if the conversation could not be read at all. */
+  code?: 'corrupt_record';
+};
+
+export interface AuditReport {
+  ok: boolean;
+  /** How many were checked, ended or not. */
+  turns: number;
+  problems: AuditProblem[];
+}
+
+/** Notes a problem unless `holds`. */
+export type Expect = (holds: unknown, promise: PromiseName, otherwise: string) => void;

@@ -1,0 +1,116 @@
+import type { CallFact, Fact, FactOf } from '../domain/facts.ts';
+import { CallCheck } from './call-check.ts';
+import type { Expect } from './problem.ts';
+
+/** Keeps its own account of one turn's steps and calls. */
+export class TurnCheck {
+  readonly calls = new Map<string, CallCheck>();
+  readonly expect: Expect;
+  hasEnded = false;
+  isParked = false;
+  readonly #expectOfCall: (callId: string) => Expect;
+  #isStreaming = false;
+  #previous: Fact['type'] | undefined;
+  /** Those whose results have yet to enter history. */
+  #stepCalls: string[] = [];
+
+  constructor(expectOf: (callId?: string) => Expect) {
+    this.expect = expectOf();
+    this.#expectOfCall = expectOf;
+  }
+
+  add(fact: Fact): void {
+    if ('callId' in fact) return this.#addToCall(fact);
+    this.expect(!this.hasEnded, 'whole-turns', `It has ${fact.type} after its end.`);
+    switch (fact.type) {
+      case 'step.started':
+        this.expect(
+          !this.#isStreaming && !this.isParked,
+          'one-continuation',
+          'A step began while it was not free to.',
+        );
+        this.expect(
+          this.#stepCalls.length === 0,
+          'whole-turns',
+          'A step began before the calls of the last had results.',
+        );
+        this.#isStreaming = true;
+        break;
+      case 'step.abandoned':
+        this.expect(
+          this.#stepCalls.length === 0,
+          'stored-first',
+          'A step was replaced after a call of it was stored.',
+        );
+        this.#isStreaming = false;
+        break;
+      case 'step.ended':
+        this.expect(this.#isStreaming, 'one-continuation', 'A step ended twice.');
+        this.#isStreaming = false;
+        break;
+      case 'step.settled':
+        this.#settle(fact);
+        break;
+      case 'turn.requested':
+      case 'turn.blocked':
+        this.isParked = true;
+        break;
+      case 'turn.responded':
+        // A step that a crash cut short resumes without having parked.
+        this.expect(
+          this.isParked || this.#previous === 'step.ended',
+          'one-continuation',
+          'It was resumed twice.',
+        );
+        this.expect(!this.#hasUndecidedCall(), 'one-continuation', 'It was resumed with a call undecided.');
+        this.isParked = false;
+        break;
+      case 'turn.committed':
+      case 'turn.failed':
+        this.expect(
+          !this.#isStreaming && this.#stepCalls.length === 0,
+          'whole-turns',
+          'It ended in the middle of a step.',
+        );
+        this.hasEnded = true;
+        break;
+      default:
+    }
+    this.#previous = fact.type;
+  }
+
+  finish(): void {
+    for (const call of this.calls.values()) call.finish();
+    const waitsForSomeone = this.#stepCalls.some((callId) => this.calls.get(callId)?.needsSomeone);
+    this.expect(!this.isParked || waitsForSomeone, 'nothing-stuck', 'It is parked, and waits for nobody.');
+  }
+
+  #addToCall(fact: CallFact): void {
+    const expect = this.#expectOfCall(fact.callId);
+    if (fact.type === 'call.proposed') {
+      expect(!this.calls.has(fact.callId), 'stored-first', 'It was stored twice.');
+      expect(this.#isStreaming, 'stored-first', 'It was proposed outside a model step.');
+      this.calls.set(fact.callId, new CallCheck(fact, expect));
+      this.#stepCalls.push(fact.callId);
+      return;
+    }
+    const call = this.calls.get(fact.callId);
+    expect(call, 'stored-first', `It has ${fact.type}, and was never proposed.`);
+    if (fact.type === 'call.dispatched') {
+      const isItsTime = !this.#isStreaming && !this.isParked && !this.hasEnded;
+      expect(isItsTime, 'approved-is-what-runs', 'It was dispatched while its turn was not dispatching.');
+    }
+    call?.add(fact);
+  }
+
+  #settle({ results }: FactOf<'step.settled'>): void {
+    const isWhole = results.map(({ callId }) => callId).join() === this.#stepCalls.join();
+    this.expect(isWhole, 'whole-turns', "A step's calls do not have exactly one result each, in order.");
+    for (const result of results) this.calls.get(result.callId)?.matches(result);
+    this.#stepCalls = [];
+  }
+
+  #hasUndecidedCall(): boolean {
+    return this.#stepCalls.some((callId) => this.calls.get(callId)?.isUndecided);
+  }
+}

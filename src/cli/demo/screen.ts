@@ -1,0 +1,59 @@
+import { createInterface } from 'node:readline/promises';
+import { styleText } from 'node:util';
+import type { Call, KeeperEvent } from '../../index.ts';
+
+const COLOURS = {
+  customer: 'cyan',
+  model: 'green',
+  approver: 'yellow',
+  payments: 'magenta',
+  crash: 'red',
+  keeper: 'dim',
+  result: 'bold',
+} as const;
+type Speaker = keyof typeof COLOURS;
+
+const { stdin, stdout } = process;
+const label = (speaker: Speaker) =>
+  stdout.isTTY && stdout.hasColors() ? styleText(COLOURS[speaker], speaker.padEnd(10)) : speaker.padEnd(10);
+
+let isMidLine = false;
+
+export function say(speaker: Speaker, text: string): void {
+  stdout.write(`${isMidLine ? '\n' : ''}${label(speaker)}${text}\n`);
+  isMidLine = false;
+}
+
+export function show(event: KeeperEvent): void {
+  if (event.type === 'text') {
+    stdout.write(isMidLine ? event.text : label('model') + event.text);
+    isMidLine = true;
+  }
+  if (event.type !== 'fact') return;
+  const { fact } = event;
+  if (fact.type === 'turn.requested')
+    say('keeper', 'the request is stored, and the turn waits without a worker');
+  if (fact.type === 'run.lost')
+    say('keeper', 'found an intention with no receipt: the refund may have happened');
+  if (fact.type === 'call.dispatched' && fact.attempt > 1)
+    say('keeper', 'the tool is idempotent, so it is sent again under the same key');
+  if (fact.type === 'call.receipt') say('keeper', 'the receipt is stored');
+}
+
+export async function askApproval({ toolName, input }: Call): Promise<boolean> {
+  const question = `Run ${toolName}(${JSON.stringify(input)})?`;
+  if (!stdin.isTTY || !stdout.isTTY) {
+    say('approver', `${question} There is no terminal to ask, so the demo approves it.`);
+    return true;
+  }
+  const terminal = createInterface({ input: stdin, output: stdout });
+  terminal.once('SIGINT', () => process.exit(130));
+  try {
+    for (;;) {
+      const answer = (await terminal.question(`${label('approver')}${question} [y/n] `)).trim();
+      if (/^(y|yes|n|no)$/i.test(answer)) return /^y/i.test(answer);
+    }
+  } finally {
+    terminal.close();
+  }
+}

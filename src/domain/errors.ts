@@ -1,0 +1,103 @@
+export type KeeperErrorCode =
+  | 'invalid_input'
+  | 'too_large'
+  | 'not_found'
+  | 'forbidden'
+  /** The same turnId was submitted with other content. */
+  | 'turn_conflict'
+  /** A contrary decision came first. */
+  | 'already_decided'
+  | 'too_late'
+  | 'stale'
+  | 'busy'
+  | 'timeout'
+  /** Redis is at its memory limit and takes no new turns. */
+  | 'full'
+  /** Redis did not answer: the write may have landed, and repeating it is safe. */
+  | 'unavailable'
+  | 'unsafe_redis'
+  | 'corrupt_record'
+  | 'newer_format';
+
+/** What every keeper method rejects with. Branch on `code`; `message` gives the cause and the fix. */
+export class KeeperError extends Error {
+  override name = 'KeeperError';
+  readonly code: KeeperErrorCode;
+  /** On a failed submit, the turn's id, generated or not, to repeat it with. */
+  declare turnId?: string;
+
+  constructor(code: KeeperErrorCode, message: string) {
+    super(message);
+    this.code = code;
+  }
+}
+
+/** The tool is sure that this attempt had no effect. The model reads the message; nothing is retried. */
+export class ToolError extends Error {
+  override name = 'ToolError';
+}
+
+/** The receiver holds this key for a different request. The turn blocks; no fresh key is tried. */
+export class KeyConflictError extends Error {
+  override name = 'KeyConflictError';
+}
+
+export interface ModelErrorOptions {
+  /** Default: false, unless `retryAfterMs` is given. */
+  retryable?: boolean;
+  /** A rate limit: the step waits this long and spends no attempt. */
+  retryAfterMs?: number;
+  cause?: unknown;
+}
+
+/** Says whether a model step is worth repeating. Any other throw from a model is retried. */
+export class ModelError extends Error {
+  override name = 'ModelError';
+  readonly retryable: boolean;
+  readonly retryAfterMs: number | undefined;
+
+  constructor(message: string, options: ModelErrorOptions = {}) {
+    super(message, options);
+    this.retryable = options.retryable ?? options.retryAfterMs !== undefined;
+    this.retryAfterMs = options.retryAfterMs;
+  }
+}
+
+export function hasCode(error: unknown, code: KeeperErrorCode): error is KeeperError {
+  return error instanceof KeeperError && error.code === code;
+}
+
+export function corruptRecord(conversationId: string, what: string): KeeperError {
+  return new KeeperError(
+    'corrupt_record',
+    `Conversation ${quote(conversationId)} is stopped: ${what}. The record was left as it is. ` +
+      `Restore or repair it in Redis, and the conversation goes on.`,
+  );
+}
+
+export const keeperClosed = () => new KeeperError('unavailable', 'This keeper is closed. Create another.');
+
+/** One wording for "absent" and "another tenant's", so that the second cannot be told from the first. */
+export function turnNotFound(conversationId: string, turnId: string): KeeperError {
+  return new KeeperError(
+    'not_found',
+    `Conversation ${quote(conversationId)} has no turn ${quote(turnId)}. Check both ids and the namespace.`,
+  );
+}
+
+/** Someone else's text inside a message, with its control characters escaped. */
+export function quote(text: string): string {
+  return JSON.stringify(text.length > 300 ? `${text.slice(0, 300)}…` : text);
+}
+
+const MESSAGE_CHARS = 4000;
+
+/** The text of whatever user code threw, short enough to store. */
+export function messageOf(thrown: unknown): string {
+  try {
+    const text: unknown = thrown instanceof Error ? thrown.message || thrown.name : thrown;
+    return String(text).slice(0, MESSAGE_CHARS);
+  } catch {
+    return 'an error with no text';
+  }
+}

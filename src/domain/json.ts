@@ -1,0 +1,56 @@
+import { hash } from 'node:crypto';
+import { configure } from 'safe-stable-stringify';
+import { z } from 'zod';
+
+export type Json = null | boolean | number | string | Json[] | JsonObject;
+export type JsonObject = { [key: string]: Json };
+
+/** A payload inside a stored record. It came out of JSON.parse, so there is nothing left to check. */
+export const storedJson = z.custom<Json>((value) => value !== undefined);
+
+export function isJsonObject(value: Json): value is JsonObject {
+  return typeof value === 'object' && value !== null && !Array.isArray(value);
+}
+
+/** Why a value would not come back from JSON as it went in, if it would not. A cycle is 'too_deep'. */
+export function jsonFlaw(value: unknown, depthLeft: number): 'not_json' | 'too_deep' | undefined {
+  if (value === null || typeof value === 'string' || typeof value === 'boolean') return undefined;
+  if (typeof value === 'number') return Number.isFinite(value) ? undefined : 'not_json';
+  if (typeof value !== 'object') return 'not_json';
+  if (depthLeft === 0) return 'too_deep';
+  const isArray = Array.isArray(value);
+  const prototype: unknown = Object.getPrototypeOf(value);
+  if (!isArray && prototype !== null && Object.getPrototypeOf(prototype) !== null) return 'not_json';
+  for (const item of isArray ? value : Object.values(value)) {
+    const flaw = item === undefined && !isArray ? undefined : jsonFlaw(item, depthLeft - 1);
+    if (flaw) return flaw;
+  }
+  return undefined;
+}
+
+export function jsonBytes(value: unknown): number {
+  return Buffer.byteLength(JSON.stringify(value));
+}
+
+/** A copy that shares nothing with the original, so user code cannot change what was stored. */
+export function copyJson<Value>(value: Value): Value {
+  return JSON.parse(JSON.stringify(value)) as Value;
+}
+
+/** A JSON.stringify replacer for the values that it would throw on or silently empty. */
+export function widenToJson(_key: string, value: unknown): unknown {
+  if (typeof value === 'bigint') return value.toString();
+  return value instanceof Map || value instanceof Set ? [...value] : value;
+}
+
+const sortedStringify = configure({ deterministic: true });
+
+/** SHA-256 of a value, whatever the order of its keys. */
+export function hashOf(value: unknown): string {
+  return hash('sha256', sortedStringify(value, widenToJson) ?? 'null', 'base64url');
+}
+
+/** The longest start of `text` that fits `maxBytes` of UTF-8 without splitting a character. */
+export function cutToBytes(text: string, maxBytes: number): string {
+  return text.slice(0, new TextEncoder().encodeInto(text, new Uint8Array(maxBytes)).read);
+}

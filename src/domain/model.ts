@@ -1,0 +1,50 @@
+import { z } from 'zod';
+import type { Json } from './json.ts';
+import { type Message, type Usage, usageSchema } from './messages.ts';
+import type { TurnContext } from './refs.ts';
+
+/** One step: stream text and tool calls, then end. A step without tool calls ends the turn. */
+export type Model = (request: ModelRequest) => AsyncIterable<ModelPart>;
+
+export interface ModelRequest extends TurnContext {
+  instructions?: string;
+  messages: Message[];
+  tools: { name: string; description: string; inputSchema: Json }[];
+  /** 0 for the turn's first step. */
+  step: number;
+  signal: AbortSignal;
+}
+
+export type ModelPart =
+  /** Neighbours of one type and one `id` join into one stored part. */
+  | { type: 'text' | 'reasoning'; text: string; id?: string; providerMetadata?: Json }
+  | { type: 'tool-call'; toolName: string; input: unknown; providerCallId?: string; providerMetadata?: Json }
+  /** Anything else that the provider wants back or the user should see: sources, files, its own tools. */
+  | { type: 'provider'; value: Json }
+  | { type: 'finish'; reason?: string; usage?: Usage };
+
+// The step checks payloads as it counts their size.
+const payload = z.custom<Json>();
+
+export const modelPartSchema = z.discriminatedUnion('type', [
+  z.object({
+    type: z.enum(['text', 'reasoning']),
+    text: z.string(),
+    id: z.string().optional(),
+    providerMetadata: payload.optional(),
+  }),
+  z.object({
+    type: z.literal('tool-call'),
+    toolName: z.string(),
+    input: z.unknown().default({}),
+    providerCallId: z.string().optional(),
+    providerMetadata: payload.optional(),
+  }),
+  z.object({ type: z.literal('provider'), value: payload }),
+  z.object({
+    type: z.literal('finish'),
+    reason: z.string().max(1000).optional(),
+    // A provider that reports no usage is no reason to fail a turn.
+    usage: usageSchema.optional().catch(undefined),
+  }),
+]) satisfies z.ZodType<ModelPart>;

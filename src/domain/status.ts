@@ -1,0 +1,31 @@
+export const turnStatuses = [
+  'queued',
+  'generating',
+  'requested',
+  'responded',
+  'dispatching',
+  'blocked',
+  'committed',
+  'failed',
+] as const;
+export type TurnStatus = (typeof turnStatuses)[number];
+
+export const callStatuses = [
+  'requested',
+  'approved',
+  'dispatched',
+  'unknown',
+  'conflict',
+  'succeeded',
+  'failed',
+  'denied',
+] as const;
+export type CallStatus = (typeof callStatuses)[number];
+
+/** The public status within a machine's state, such as 'generating' in 'active.generating.streaming'. */
+export function statusIn<Status extends string>(
+  statuses: readonly Status[],
+  state: string,
+): Status | undefined {
+  return state.split('.').find((name): name is Status => statuses.includes(name as Status));
+}

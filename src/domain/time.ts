@@ -1,0 +1,18 @@
+import { setTimeout } from 'node:timers/promises';
+
+export const isoTime = (ms: number) => new Date(ms).toISOString();
+
+/** Resolves after `ms`, or sooner if `signal` aborts. */
+export async function pause(ms: number, signal?: AbortSignal): Promise<void> {
+  await setTimeout(ms, undefined, { signal }).catch(() => {});
+}
+
+export const TIMED_OUT = Symbol('timed out');
+
+/** Stops waiting for `work` after `ms`. The work itself goes on. */
+export function within<Value>(ms: number, work: Promise<Value>): Promise<Value | typeof TIMED_OUT> {
+  return new Promise((resolve, reject) => {
+    const timer = globalThis.setTimeout(resolve, ms, TIMED_OUT);
+    void work.then(resolve, reject).then(() => clearTimeout(timer));
+  });
+}

@@ -1,0 +1,200 @@
+import { setImmediate } from 'node:timers/promises';
+import type { Logger } from 'pino';
+import type { Command } from '../domain/commands.ts';
+import { corruptRecord, hasCode, KeeperError, quote } from '../domain/errors.ts';
+import type { Entry } from '../domain/facts.ts';
+import type { Limits } from '../domain/limits.ts';
+import { loggable } from '../domain/log.ts';
+import type { ConversationState, RecordIds } from '../domain/records.ts';
+import { pause, within } from '../domain/time.ts';
+import { isIntelligible, namedBy, workingSet } from '../machines/owed.ts';
+import type { Jobs } from '../queues/jobs.ts';
+import type { Change, CommitOutcome } from '../store/commit.ts';
+import type { Store } from '../store/store.ts';
+import { changeBetween, runsOwedBy } from './change.ts';
+import { canJudge, hasLoaded, judge, type Judged, trimmed } from './judge.ts';
+
+export interface Services {
+  store: Store;
+  jobs: Jobs;
+  limits: Limits;
+  logger: Logger;
+}
+
+export interface Applied {
+  /** Just after this command. */
+  state: ConversationState;
+  /** Those of this command. Empty if it changed nothing. */
+  entries: Entry[];
+}
+
+/** Says whether a command should go on waiting for a Redis that is failing. */
+export type Patience = () => boolean;
+
+/** Hears of each state that is known to have been stored, and of the entries that led to it from here. */
+export type Observer = (state: ConversationState, entries: Entry[]) => void;
+
+interface Letter {
+  command: Command;
+  patience: Patience | undefined;
+  lostRaces: number;
+  resolve(applied: Applied): void;
+  reject(error: unknown): void;
+}
+
+const COMMANDS_PER_COMMIT = 512;
+const MOST_LOST_RACES = 200;
+const PAUSE_AFTER_FAILURE_MS = 100;
+/** A slow add is not waited for. If it fails, the reconciler makes up for it. */
+const OFFER_MS = 1000;
+
+/**
+ * The one road for a process's writes to a conversation: load, judge, commit, offer the jobs. The commands
+ * of one moment share a commit. Other processes are ordered against it by the commit's version check.
+ */
+export class Actor {
+  readonly observers = new Set<Observer>();
+  readonly #conversationId: string;
+  readonly #services: Services;
+  #letters: Letter[] = [];
+  #isDraining = false;
+  /** Only ever a guess at what is stored: nothing is answered from it until a commit has confirmed it. */
+  #hydrated: ConversationState | undefined;
+
+  constructor(conversationId: string, services: Services) {
+    this.#conversationId = conversationId;
+    this.#services = services;
+  }
+
+  apply(command: Command, patience?: Patience): Promise<Applied> {
+    return new Promise((resolve, reject) => {
+      this.#letters.push({ command, patience, lostRaces: 0, resolve, reject });
+      if (!this.#isDraining) void this.#drain();
+    });
+  }
+
+  /** Reads the conversation afresh, and keeps it for the next command. */
+  async load(ids: RecordIds): Promise<ConversationState> {
+    const state = await this.#services.store.records.load(this.#conversationId, ids);
+    if (!isIntelligible(state) || !hasLoaded(state, workingSet(state))) {
+      throw corruptRecord(this.#conversationId, 'its records do not fit together');
+    }
+    this.#observe(state, []);
+    return state;
+  }
+
+  async #drain(): Promise<void> {
+    this.#isDraining = true;
+    while (this.#letters.length > 0) {
+      await setImmediate();
+      const batch = this.#letters.slice(0, COMMANDS_PER_COMMIT);
+      try {
+        await this.#serve(batch);
+      } catch (error) {
+        this.#hydrated = undefined;
+        await this.#fail(error);
+      }
+    }
+    this.#isDraining = false;
+  }
+
+  async #serve(batch: Letter[]): Promise<void> {
+    const { store, limits } = this.#services;
+    const commands = batch.map(({ command }) => command);
+    const known = this.#hydrated;
+    const isGuess = known !== undefined && commands.every((command) => canJudge(known, command));
+    const before = isGuess ? known : await this.load(allNamedBy(commands));
+
+    const judged = judge(before, commands, { now: store.clock.now(), limits });
+    const served = batch.slice(0, judged.verdicts.length);
+    const changesNothing = judged.entries.length === 0;
+    if (changesNothing && isGuess) {
+      this.#hydrated = undefined;
+      return;
+    }
+    // Where replicas count, "already done" may be said only once they have it too.
+    if (!changesNothing || (store.waitsForReplicas && before.conversation)) {
+      const isNewWork = served.every(({ command }) => command.type === 'submit');
+      const change = changeBetween(before, judged.state, { entries: judged.encoded, isNewWork });
+      if ((await this.#commit(change, served)) !== 'stored') return this.#loseRace(served);
+      this.#observe(judged.state, judged.entries);
+      await this.#offer(change);
+    }
+    this.#answer(served, judged);
+  }
+
+  /** An unanswered commit may have landed, so it is sent again as it is, never judged anew. */
+  async #commit(change: Change, served: Letter[]): Promise<CommitOutcome> {
+    const commit = this.#services.store.prepareCommit(change);
+    for (;;) {
+      try {
+        return await commit();
+      } catch (error) {
+        await this.#fail(error);
+        if (!served.some((letter) => this.#letters.includes(letter))) return 'lost_race';
+      }
+    }
+  }
+
+  async #offer(change: Change): Promise<void> {
+    const { jobs, logger } = this.#services;
+    const runs = runsOwedBy(change);
+    if (runs.length === 0) return;
+    await within(OFFER_MS, Promise.all(runs.map((run) => jobs.offer(run)))).catch((error: unknown) => {
+      const fields = { conversationId: this.#conversationId, error: loggable(error) };
+      logger.warn(fields, 'Could not add a job; the reconciler will');
+    });
+  }
+
+  #observe(state: ConversationState, entries: Entry[]): void {
+    const known = this.#hydrated;
+    if (known?.incarnation === state.incarnation && known.version > state.version) return;
+    this.#hydrated = entries.length > 0 ? trimmed(state) : state;
+    for (const observer of this.observers) observer(state, entries);
+  }
+
+  #answer(served: Letter[], { verdicts }: Judged): void {
+    for (const [at, verdict] of verdicts.entries()) {
+      if ('refusal' in verdict) served[at]?.reject(verdict.refusal);
+      else served[at]?.resolve(verdict);
+    }
+    const answered = new Set(served);
+    this.#letters = this.#letters.filter((letter) => !answered.has(letter));
+  }
+
+  async #loseRace(served: Letter[]): Promise<void> {
+    this.#hydrated = undefined;
+    const lostRaces = Math.max(...served.map((letter) => ++letter.lostRaces));
+    this.#rejectWhere(
+      (letter) => letter.lostRaces > MOST_LOST_RACES && !letter.patience?.(),
+      () => new KeeperError('busy', `Too many writers at once on ${quote(this.#conversationId)}. Try again.`),
+    );
+    if (lostRaces > 1) await pause(Math.random() * Math.min(2 ** lostRaces, 32));
+  }
+
+  /** Those who cannot wait for Redis get its error. The others are tried again after a pause. */
+  async #fail(error: unknown): Promise<void> {
+    const mayPass =
+      error instanceof KeeperError &&
+      !hasCode(error, 'corrupt_record') &&
+      !this.#services.store.connection.isClosed;
+    this.#rejectWhere(
+      (letter) => !(mayPass && letter.patience?.()),
+      () => error,
+    );
+    if (this.#letters.length > 0) await pause(PAUSE_AFTER_FAILURE_MS);
+  }
+
+  #rejectWhere(isRejected: (letter: Letter) => boolean, errorFor: () => unknown): void {
+    this.#letters = this.#letters.filter((letter) => {
+      if (!isRejected(letter)) return true;
+      letter.reject(errorFor());
+      return false;
+    });
+  }
+}
+
+function allNamedBy(commands: Command[]): RecordIds {
+  const named = commands.map(namedBy);
+  return { turnIds: named.flatMap((ids) => ids.turnIds), callIds: named.flatMap((ids) => ids.callIds) };
+}

@@ -1,0 +1,42 @@
+import type { Command } from '../domain/commands.ts';
+import { Actor, type Applied, type Services } from './actor.ts';
+
+// The layers above learn the machines' answers here, and never import a machine.
+export {
+  hasEnded,
+  isAtRest,
+  isHeldBy,
+  needsSomeone,
+  owedRun,
+  owedTasks,
+  type Task,
+} from '../machines/owed.ts';
+
+/** Gives each conversation one actor for as long as something in this process uses it. */
+export class Engine {
+  readonly services: Services;
+  readonly #actors = new Map<string, { actor: Actor; users: number }>();
+
+  constructor(services: Services) {
+    this.services = services;
+  }
+
+  apply(conversationId: string, command: Command): Promise<Applied> {
+    return this.withActor(conversationId, (actor) => actor.apply(command));
+  }
+
+  /** The conversation stays hydrated until `use` is done. */
+  async withActor<Result>(conversationId: string, use: (actor: Actor) => Promise<Result>): Promise<Result> {
+    const entry = this.#actors.get(conversationId) ?? {
+      actor: new Actor(conversationId, this.services),
+      users: 0,
+    };
+    this.#actors.set(conversationId, entry);
+    entry.users++;
+    try {
+      return await use(entry.actor);
+    } finally {
+      if (--entry.users === 0) this.#actors.delete(conversationId);
+    }
+  }
+}

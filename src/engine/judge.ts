@@ -1,0 +1,56 @@
+import type { Command } from '../domain/commands.ts';
+import type { Entry } from '../domain/facts.ts';
+import type { ConversationState, RecordIds } from '../domain/records.ts';
+import { advance, type Moment } from '../machines/advance.ts';
+import { namedBy, workingSet } from '../machines/owed.ts';
+import { encodeEntry } from '../store/codec.ts';
+
+/** Past this, the remaining commands wait for the next commit. */
+const COMMIT_CHARS = 8 * 1024 * 1024;
+
+export type Verdict = { state: ConversationState; entries: Entry[] } | { refusal: unknown };
+
+export interface Judged {
+  state: ConversationState;
+  /** One for each of the first commands; the others did not fit. */
+  verdicts: Verdict[];
+  entries: Entry[];
+  encoded: string[];
+}
+
+/** Advances a conversation by commands in order. A refused one changes nothing and stops no other. */
+export function judge(start: ConversationState, commands: Command[], moment: Moment): Judged {
+  const judged: Judged = { state: start, verdicts: [], entries: [], encoded: [] };
+  let chars = 0;
+  for (const command of commands) {
+    if (chars > COMMIT_CHARS || !canJudge(judged.state, command)) break;
+    try {
+      const next = advance(judged.state, command, moment);
+      const encoded = next.entries.map(encodeEntry);
+      chars += encoded.reduce((sum, text) => sum + text.length, 0);
+      judged.state = next.state;
+      judged.entries.push(...next.entries);
+      judged.encoded.push(...encoded);
+      judged.verdicts.push(next);
+    } catch (refusal) {
+      judged.verdicts.push({ refusal });
+    }
+  }
+  return judged;
+}
+
+export function canJudge(state: ConversationState, command: Command): boolean {
+  return hasLoaded(state, namedBy(command)) && hasLoaded(state, workingSet(state));
+}
+
+export function hasLoaded({ turns, calls }: ConversationState, { turnIds, callIds }: RecordIds): boolean {
+  return turnIds.every((id) => turns.has(id)) && callIds.every((id) => calls.has(id));
+}
+
+/** Forgets all but the working set, so that a commit costs the same at step 500 as at step 1. */
+export function trimmed(state: ConversationState): ConversationState {
+  const { turnIds, callIds } = workingSet(state);
+  const only = <Item>(ids: string[], items: ReadonlyMap<string, Item>) =>
+    new Map(ids.filter((id) => items.has(id)).map((id) => [id, items.get(id) as Item]));
+  return { ...state, turns: only(turnIds, state.turns), calls: only(callIds, state.calls) };
+}

@@ -1,0 +1,30 @@
+export type { AuditProblem, AuditReport, PromiseName } from './audit/problem.ts';
+export { type Agent, defineAgent } from './domain/agent.ts';
+export {
+  KeeperError,
+  type KeeperErrorCode,
+  KeyConflictError,
+  ModelError,
+  type ModelErrorOptions,
+  ToolError,
+} from './domain/errors.ts';
+export type { Fact } from './domain/facts.ts';
+export type { Json } from './domain/json.ts';
+export type { Limits } from './domain/limits.ts';
+export type { AssistantPart, Message, ToolResultPart, Usage, UserPart } from './domain/messages.ts';
+export type { Model, ModelPart, ModelRequest } from './domain/model.ts';
+export type { CallRef, Principal, TurnContext, TurnRef } from './domain/refs.ts';
+export type { CallStatus, TurnStatus } from './domain/status.ts';
+export {
+  type ApprovalPolicy,
+  type CallContext,
+  defineTool,
+  type LookupResult,
+  type Tool,
+  type Tools,
+} from './domain/tool.ts';
+export type { Call, CallReceipt, KeeperEvent, Page, PageOptions, Turn } from './domain/views.ts';
+export { createKeeper } from './keeper/keeper.ts';
+export type * from './keeper/types.ts';
+export type { Durability } from './store/durability.ts';
+export type { Worker, WorkerOptions } from './worker/worker.ts';

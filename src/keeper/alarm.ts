@@ -1,0 +1,64 @@
+import { hasCode } from '../domain/errors.ts';
+import { pause } from '../domain/time.ts';
+import type { Store } from '../store/store.ts';
+import type { Wakeup } from '../store/wakeups.ts';
+
+const PAUSE_AFTER_FAILURE_MS = 100;
+
+/** Tells one waiter when to read again, and when to stop. A wakeup during a read is not lost. */
+export class Alarm {
+  readonly #signal: AbortSignal | undefined;
+  readonly #timer: NodeJS.Timeout | undefined;
+  #store: Store | undefined;
+  #unlisten: (() => void) | undefined;
+  #hasRung = false;
+  #hasRead = false;
+  #isStopped = false;
+  #wake = () => {};
+
+  constructor({ signal, timeoutMs }: { signal?: AbortSignal; timeoutMs?: number }) {
+    this.#signal = signal;
+    this.#timer = timeoutMs === undefined ? undefined : setTimeout(this.stop, timeoutMs);
+  }
+
+  async listen(store: Store, conversationId: string, matters: (wakeup: Wakeup) => boolean): Promise<void> {
+    this.#store = store;
+    if (this.#signal?.aborted) return this.stop();
+    this.#signal?.addEventListener('abort', this.stop);
+    this.#unlisten = await store.wakeups.listen(conversationId, (wakeup) => {
+      if (!matters(wakeup)) return;
+      this.#hasRung = true;
+      this.#wake();
+    });
+  }
+
+  /** Once a first read has worked, an outage is waited out. Gives undefined if there is nothing to go by. */
+  async read<Value>(read: () => Promise<Value>): Promise<Value | undefined> {
+    if (this.#signal?.aborted) return undefined;
+    this.#hasRung = false;
+    try {
+      const value = await read();
+      this.#hasRead = true;
+      return value;
+    } catch (error) {
+      if (!this.#hasRead || !hasCode(error, 'unavailable') || this.#store?.connection.isClosed) throw error;
+      await pause(PAUSE_AFTER_FAILURE_MS, this.#signal);
+      this.#hasRung = true;
+      return undefined;
+    }
+  }
+
+  /** False once stopped. */
+  async rings(): Promise<boolean> {
+    if (!this.#hasRung && !this.#isStopped) await new Promise<void>((resolve) => (this.#wake = resolve));
+    return !this.#isStopped;
+  }
+
+  readonly stop = (): void => {
+    this.#isStopped = true;
+    clearTimeout(this.#timer);
+    this.#signal?.removeEventListener('abort', this.stop);
+    this.#unlisten?.();
+    this.#wake();
+  };
+}

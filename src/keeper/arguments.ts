@@ -1,0 +1,149 @@
+import type { Logger } from 'pino';
+import { z } from 'zod';
+import { agentSchema } from '../domain/agent.ts';
+import { resolveOutcomeSchema } from '../domain/facts.ts';
+import { copyJson, type Json, jsonFlaw } from '../domain/json.ts';
+import { type Limits, limitsSchema, overLimit } from '../domain/limits.ts';
+import { isBlankText, type UserPart, userPartSchema } from '../domain/messages.ts';
+import { count, optionsOf, timerMs, tooLarge } from '../domain/options.ts';
+import type { Person } from '../domain/refs.ts';
+import type { RedisSource } from '../store/connection.ts';
+import { LISTING_CURSOR } from '../store/indexes.ts';
+
+// What callers may pass.
+
+const isObject = (value: unknown): value is object => typeof value === 'object' && value !== null;
+const wellFormed = z
+  .string()
+  .min(1)
+  .refine((text) => text.isWellFormed(), 'Expected no half of a surrogate pair');
+
+export const keeperOptionsSchema = optionsOf({
+  redis: z
+    .custom<RedisSource>(
+      (value) => (typeof value === 'string' && value !== '') || isObject(value),
+      'Expected a URL, ioredis options or an ioredis client',
+    )
+    .optional(),
+  namespace: wellFormed.max(256).default('turnkeeper'),
+  durability: z
+    .union(
+      [z.enum(['fsync', 'unchecked']), optionsOf({ replicas: count })],
+      "Expected 'fsync', 'unchecked' or { replicas }",
+    )
+    .default('fsync'),
+  limits: limitsSchema.prefault({}),
+  logger: z
+    .custom<Logger>((value) => isObject(value) && 'warn' in value, 'Expected a pino logger')
+    .optional(),
+}).prefault({});
+
+export type Schemas = ReturnType<typeof schemasFor>;
+
+export function schemasFor(limits: Limits) {
+  const id = wellFormed.superRefine((text, context) => {
+    // A character is one or two code units, so few ids need counting.
+    if (text.length <= limits.idChars) return;
+    if (text.length > 2 * limits.idChars || Array.from(text).length > limits.idChars) {
+      context.addIssue(tooLarge(`Its length is ${overLimit(limits, 'idChars')}`));
+    }
+  });
+
+  const atMost = (limit: keyof Limits) => (value: unknown, context: z.RefinementCtx) => {
+    const bytes = payloadBytes(value);
+    if (bytes > limits[limit])
+      context.addIssue(tooLarge(`It is ${bytes} bytes, ${overLimit(limits, limit)}`));
+  };
+
+  const json = (limit: keyof Limits) =>
+    z
+      .unknown()
+      .superRefine((value, context) => {
+        const flaw = jsonFlaw(value, limits.jsonDepth);
+        if (!flaw) atMost(limit)(value, context);
+        else if (flaw === 'too_deep')
+          context.addIssue(tooLarge(`It is circular, or nested ${overLimit(limits, 'jsonDepth')}`));
+        else context.addIssue('Expected plain JSON: no function, Date, BigInt, NaN or class instance');
+      })
+      .transform((value) => copyJson(value as Json));
+
+  const by = z
+    .union(
+      [id, optionsOf({ id, roles: z.array(id).max(1000).optional(), tenant: id.optional() })],
+      'Expected an id or { id }',
+    )
+    .transform((principal): Person => (typeof principal === 'string' ? { id: principal } : principal));
+  const reason = z.string().superRefine(atMost('reasonBytes')).optional();
+  const signal = z.instanceof(AbortSignal).optional();
+  const inputHash = z.string().optional();
+
+  // References are not strict, so that a whole Turn or Call can be passed as one.
+  const turnRef = z.object({ conversationId: id, turnId: id });
+  const callRef = turnRef.extend({ callId: id });
+
+  return {
+    id,
+    turnRef,
+    callRef,
+    shownCall: callRef.extend({ inputHash }),
+    callInDoubt: callRef.extend({ attempts: z.int().min(0) }),
+    submission: optionsOf({
+      agent: id,
+      conversationId: id,
+      turnId: id.optional(),
+      input: z
+        .union([z.string(), z.array(userPartSchema)], 'Expected a string or an array of parts')
+        .superRefine(atMost('messageBytes'))
+        .transform((input): UserPart[] =>
+          typeof input === 'string' ? [{ type: 'text', text: input }] : input,
+        )
+        .refine((parts) => !parts.every(isBlankText), 'Expected some text or a file'),
+      context: json('messageBytes').optional(),
+      by: by.optional(),
+      whenBusy: z.literal('queue').optional(),
+    }),
+    wait: optionsOf({ until: z.literal('ended').optional(), timeoutMs: timerMs.optional(), signal }).prefault(
+      {},
+    ),
+    decision: optionsOf({ by, reason }),
+    decisions: z
+      .array(optionsOf({ callId: id, approved: z.boolean(), inputHash, reason }))
+      .min(1)
+      .superRefine(({ length }, context) => {
+        if (length > limits.callsPerStep)
+          context.addIssue(tooLarge(`Their number is ${overLimit(limits, 'callsPerStep')}`));
+      }),
+    decider: optionsOf({ by }),
+    resolution: optionsOf({
+      by,
+      outcome: resolveOutcomeSchema,
+      output: json('toolOutputBytes').optional(),
+      reason,
+    }).refine(
+      ({ outcome, output }) => output === undefined || outcome === 'succeeded',
+      "An output goes with the outcome 'succeeded' only",
+    ),
+    history: optionsOf({ lastTurns: z.int().min(0).optional() }).prefault({}),
+    inbox: optionsOf({
+      limit: count.max(1000).default(50),
+      cursor: z.string().regex(LISTING_CURSOR, 'Expected the cursor of an earlier page').optional(),
+      tenant: id.optional(),
+      agent: id.optional(),
+      toolName: id.optional(),
+      conversationId: id.optional(),
+    }).prefault({}),
+    watch: optionsOf({ after: z.string().optional(), signal }).prefault({}),
+    audit: optionsOf({ conversationId: id.optional() }).prefault({}),
+    worker: optionsOf({
+      agents: z
+        .record(id, agentSchema)
+        .refine((agents) => Object.keys(agents).length > 0, 'Expected at least one agent'),
+      concurrency: count.optional(),
+      closeOnSigterm: z.boolean().optional(),
+    }),
+  };
+}
+
+function payloadBytes(value: unknown): number {
+  return Buffer.byteLength(typeof value === 'string' ? value : JSON.stringify(value));
+}

@@ -1,0 +1,97 @@
+import { hasCode, KeeperError, quote } from '../domain/errors.ts';
+import { parse } from '../domain/options.ts';
+import type { TurnRef } from '../domain/refs.ts';
+import type { KeeperEvent, Turn } from '../domain/views.ts';
+import { hasEnded, isAtRest } from '../engine/engine.ts';
+import { PAGE } from '../store/journal.ts';
+import type { Store } from '../store/store.ts';
+import { decodeCursor, foreignCursor } from '../views/cursor.ts';
+import { Follower } from '../views/follower.ts';
+import { Alarm } from './alarm.ts';
+import type { Core } from './core.ts';
+import { projectTurn, readTurnRecord } from './project.ts';
+import type { WaitOptions, WatchOptions } from './types.ts';
+
+// A wakeup is a hint. Whoever waits subscribes, then reads, and reads again each time it is woken.
+
+export async function wait({ store, schemas }: Core, turn: TurnRef, options?: WaitOptions): Promise<Turn> {
+  const ref = parse(schemas.turnRef, turn, 'turn');
+  const { until, timeoutMs, signal } = parse(schemas.wait, options, 'options');
+  const isDone = until === 'ended' ? hasEnded : isAtRest;
+  const alarm = new Alarm({ signal, timeoutMs });
+  try {
+    await alarm.listen(store, ref.conversationId, (wakeup) => wakeup === 'rest');
+    do {
+      const view = await alarm.read(async () => {
+        const record = await readTurnRecord(store, ref);
+        return isDone(record) ? projectTurn(store, ref, record) : undefined;
+      });
+      if (view) return view;
+    } while (await alarm.rings());
+  } finally {
+    alarm.stop();
+  }
+  signal?.throwIfAborted();
+  throw new KeeperError(
+    'timeout',
+    `Turn ${quote(ref.turnId)} is still on its way after ${timeoutMs} ms, and goes on. ` +
+      `If it stays queued, check that a worker serves its agent.`,
+  );
+}
+
+export function watch({ store, schemas }: Core, conversationId: string, options?: WatchOptions) {
+  parse(schemas.id, conversationId, 'conversationId');
+  const { after = '0.0', signal } = parse(schemas.watch, options, 'options');
+  const start = decodeCursor(after);
+  const alarm = new Alarm({ signal });
+
+  async function* events(): AsyncGenerator<KeeperEvent, undefined> {
+    try {
+      await alarm.listen(store, conversationId, () => true);
+      if (start.entry > 0 && start.entry > (await store.journal.length(conversationId)))
+        throw foreignCursor(after);
+      for await (const event of follow(store, conversationId, new Follower(start), alarm)) {
+        if (signal?.aborted) return;
+        yield event;
+      }
+    } catch (error) {
+      if (!(store.connection.isClosed && hasCode(error, 'unavailable'))) throw error;
+    } finally {
+      alarm.stop();
+    }
+  }
+
+  // A generator's own `return` would wait for the next event, which may never come.
+  const iterator = events();
+  const finish = iterator.return.bind(iterator);
+  iterator.return = (value) => {
+    alarm.stop();
+    return finish(value);
+  };
+  return iterator;
+}
+
+async function* follow(store: Store, conversationId: string, follower: Follower, alarm: Alarm) {
+  let live = { stepEntry: follower.stepEntry, batchesRead: 0 };
+  let isBehind: boolean;
+  do {
+    const { nextEntry, stepEntry } = follower;
+    if (stepEntry !== live.stepEntry) live = { stepEntry, batchesRead: 0 };
+    // Text first, so that any fact written before it is among those read.
+    const [batches = [], entries = []] =
+      (await alarm.read(() =>
+        Promise.all([
+          stepEntry === undefined ? [] : store.liveTexts.read(conversationId, stepEntry, live.batchesRead),
+          store.journal.read(conversationId, nextEntry, nextEntry + PAGE),
+        ]),
+      )) ?? [];
+    for (const entry of entries) yield* follower.entry(entry);
+
+    const isSameStep = follower.stepEntry === stepEntry;
+    if (isSameStep && entries.length < PAGE) {
+      yield* follower.text(batches.flat());
+      live.batchesRead += batches.length;
+    }
+    isBehind = entries.length === PAGE || (!isSameStep && follower.stepEntry !== undefined);
+  } while (isBehind || (await alarm.rings()));
+}

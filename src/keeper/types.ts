@@ -1,0 +1,112 @@
+import type { Logger } from 'pino';
+import type { AuditReport } from '../audit/problem.ts';
+import type { Json } from '../domain/json.ts';
+import type { Limits } from '../domain/limits.ts';
+import type { Message, UserPart } from '../domain/messages.ts';
+import type { CallRef, Principal, TurnRef } from '../domain/refs.ts';
+import type { Call, KeeperEvent, Page, PageOptions, Turn } from '../domain/views.ts';
+import type { RedisSource } from '../store/connection.ts';
+import type { Durability } from '../store/durability.ts';
+import type { Worker, WorkerOptions } from '../worker/worker.ts';
+
+export interface KeeperOptions {
+  /** Default: REDIS_URL, else redis://127.0.0.1:6379. A client passed in is copied, and never closed. */
+  redis?: RedisSource;
+  /** Default 'turnkeeper'. Two namespaces on one Redis never see each other. */
+  namespace?: string;
+  /** What an acknowledged write survives. Default 'fsync'. */
+  durability?: Durability;
+  limits?: Partial<Limits>;
+  /** Default: warnings and errors, to stderr. */
+  logger?: Logger;
+}
+
+export interface Submission {
+  agent: string;
+  conversationId: string;
+  /** Default: a random one. */
+  turnId?: string;
+  input: string | UserPart[];
+  /** Given to the model function and the tools, and never put in the prompt. */
+  context?: Json;
+  /** The first turn's `by` fixes the conversation's owner and tenant. */
+  by?: Principal;
+  /** Turns of one conversation run in order. */
+  whenBusy?: 'queue';
+}
+
+export interface WaitOptions {
+  until?: 'ended';
+  /** Default: no limit. Past it, `wait` rejects with 'timeout' and the turn goes on. */
+  timeoutMs?: number;
+  signal?: AbortSignal;
+}
+
+export interface DecisionOptions {
+  by: Principal;
+  reason?: string;
+}
+
+export interface CallDecision {
+  callId: string;
+  approved: boolean;
+  inputHash?: string;
+  reason?: string;
+}
+
+export interface ResolveOptions extends DecisionOptions {
+  outcome: 'succeeded' | 'failed' | 'retry';
+  /** With 'succeeded': what the model is told. */
+  output?: Json;
+}
+
+export interface InboxFilter extends PageOptions {
+  tenant?: string;
+  agent?: string;
+  toolName?: string;
+  conversationId?: string;
+}
+
+export interface WatchOptions {
+  /** A cursor from a turn or an event. Default: the conversation's start. */
+  after?: string;
+  /** Ends the iteration. */
+  signal?: AbortSignal;
+}
+
+export interface Keeper {
+  /** Needs no agent code. The same turnId and content again returns the same turn. */
+  submit(turn: Submission): Promise<Turn>;
+  /** Resolves once the turn has ended or (unless `until: 'ended'`) is 'requested' or 'blocked'. */
+  wait(turn: TurnRef, options?: WaitOptions): Promise<Turn>;
+
+  /** `resumed` is true for exactly the one decision that set a waiting turn going again. */
+  approve(
+    call: CallRef & { inputHash?: string },
+    options: DecisionOptions,
+  ): Promise<{ call: Call; resumed: boolean }>;
+  deny(call: CallRef, options: DecisionOptions): Promise<{ call: Call; resumed: boolean }>;
+  /** Several calls of one turn in one atomic write: all are recorded, or none. */
+  decide(
+    turn: TurnRef,
+    decisions: CallDecision[],
+    options: { by: Principal },
+  ): Promise<{ calls: Call[]; resumed: boolean }>;
+  /** Settles an 'unknown' or 'conflict' call, as of `attempts`. 'retry' dispatches it again under the same key. */
+  resolve(call: CallRef & { attempts: number }, options: ResolveOptions): Promise<Call>;
+
+  getTurn(turn: TurnRef): Promise<Turn>;
+  /** Ended turns only, each whole, oldest first. An unknown conversation gives []. */
+  history(conversationId: string, options?: { lastTurns?: number }): Promise<Message[]>;
+  /** Calls that need someone, oldest first: 'requested', 'unknown', 'conflict'. */
+  inbox(filter?: InboxFilter): Promise<Page<Call>>;
+  /** Every fact after `after`, with no gap or repeat, then live facts and text as they come. */
+  watch(conversationId: string, options?: WatchOptions): AsyncIterable<KeeperEvent>;
+  /** Checks the stored facts against the promises, in one conversation or in all. */
+  audit(options?: { conversationId?: string }): Promise<AuditReport>;
+
+  /** Each worker also runs the reconciler for its agents. */
+  startWorker(options: WorkerOptions): Promise<Worker>;
+  /** Closes its workers too, and leaves nothing that keeps the process alive. */
+  close(): Promise<void>;
+}

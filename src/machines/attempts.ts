@@ -1,0 +1,80 @@
+import type { Receipt } from '../domain/commands.ts';
+import type { Attempt, CallRecord } from '../domain/records.ts';
+
+// What a call's attempts prove. The call machine's guards are these questions.
+
+type Call = CallRecord['context'];
+type ReceiptEvent = Pick<Receipt, 'attempt' | 'result'>;
+
+const isInDoubt = ({ outcome }: Attempt) => outcome === 'silent' || outcome === 'broke';
+const isReceipted = ({ outcome }: Attempt) => outcome === 'succeeded' || outcome === 'failed';
+
+export const isRead = (call: Call) => call.delivery?.effect === 'read';
+
+/** A read has no effect to be in doubt about. */
+export const mayHaveHappened = (call: Call) => !isRead(call) && call.attempts.some(isInDoubt);
+
+export const hasReceipt = (call: Call) => call.attempts.some((a) => isReceipted(a) || a.outcome === 'found');
+
+export function mayStillBeRunning({ attempts, delivery }: Call, now: number): boolean {
+  return attempts.some(({ outcome, at }) => outcome === 'silent' && now < at + (delivery?.timeoutMs ?? 0));
+}
+
+export function hasAttemptsLeft({ attempts, delivery }: Call, now: number): boolean {
+  if (!delivery || !attempts[0]) return true;
+  return attempts.length < delivery.attempts && now < attempts[0].at + (delivery.withinMs ?? Infinity);
+}
+
+/** A repeat, or a receipt for an attempt that was never made. */
+export function addsNothing(call: Call, { attempt }: ReceiptEvent): boolean {
+  const named = call.attempts[attempt - 1];
+  return !named || isReceipted(named);
+}
+
+/** A failure speaks for its own attempt alone, so it settles a call only when no other can have happened. */
+export function provesNoEffect(call: Call, { attempt, result }: ReceiptEvent): boolean {
+  const others = call.attempts.filter((_, index) => index !== attempt - 1);
+  return (
+    result.outcome === 'failed' &&
+    others.every(({ outcome }) => outcome === 'failed' || outcome === 'ruledOut')
+  );
+}
+
+/** Why a receipt cannot be squared with the call's success, if it cannot. */
+export function objectionToSuccess(call: Call, receipt: ReceiptEvent): string | undefined {
+  const { attempt, result } = receipt;
+  if (isRead(call)) return undefined;
+  if (result.outcome === 'failed') {
+    return provesNoEffect(call, receipt)
+      ? `The call was taken to have succeeded, but attempt ${attempt} reported: ${result.error}`
+      : undefined;
+  }
+  const others = call.attempts.filter((_, index) => index !== attempt - 1);
+  // What lookup found may be this very attempt, unless it had already been ruled out.
+  const wasRuledOut = call.attempts[attempt - 1]?.outcome === 'ruledOut';
+  const rivals = others.filter((a) => a.outcome === 'succeeded' || (wasRuledOut && a.outcome === 'found'));
+  if (call.delivery?.effect === 'once') {
+    return rivals.length > 0 ? `Attempt ${attempt} succeeded too: the effect happened twice.` : undefined;
+  }
+  return rivals.some(({ outputHash }) => outputHash !== result.outputHash)
+    ? `Attempt ${attempt} succeeded with another output under the same key.`
+    : undefined;
+}
+
+export function withOutcome(call: Call, attempt: number, outcome: Omit<Attempt, 'at'>): Attempt[] {
+  return call.attempts.map((each, index) => (index === attempt - 1 ? { at: each.at, ...outcome } : each));
+}
+
+export function withReceipt(call: Call, { attempt, result }: ReceiptEvent): Attempt[] {
+  const outputHash = result.outcome === 'succeeded' ? result.outputHash : undefined;
+  return withOutcome(call, attempt, { outcome: result.outcome, outputHash });
+}
+
+export function allRuledOut(call: Call): Attempt[] {
+  return call.attempts.map((each) => (isInDoubt(each) ? { at: each.at, outcome: 'ruledOut' } : each));
+}
+
+/** The hash of the output that a receipt vouches for, if one does. */
+export function receiptedOutputHash(call: Call): string | undefined {
+  return call.attempts.find(({ outputHash }) => outputHash !== undefined)?.outputHash;
+}

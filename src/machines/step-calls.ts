@@ -1,0 +1,45 @@
+import type { StepResult } from '../domain/facts.ts';
+import type { CallRecord } from '../domain/records.ts';
+import { type CallStatus, callStatuses, statusIn } from '../domain/status.ts';
+import { receiptedOutputHash } from './attempts.ts';
+import { callChart } from './call.ts';
+import type { CallTag } from './call-setup.ts';
+
+// What a turn needs to know of its current step's calls, taken together.
+
+type Calls = readonly CallRecord[];
+
+export const anyCall = (calls: Calls, tag: CallTag) => calls.some((call) => callChart.has(call, tag));
+
+export const allSettled = (calls: Calls) => calls.every((call) => callChart.has(call, 'settled'));
+
+/** When a worker next has something to do for this call: 0 for at once, Infinity for never. */
+export function workAt(call: CallRecord): number {
+  if (callChart.has(call, 'inFlight')) return 0;
+  const isOwed = callChart.has(call, 'toDispatch') || callChart.has(call, 'toLookUp');
+  return isOwed ? (call.context.notBefore ?? 0) : Infinity;
+}
+
+/** When the turn can next move without a person. Once every call is settled, the next model step is due. */
+export function nextWorkAt(calls: Calls): number {
+  return allSettled(calls) ? 0 : Math.min(...calls.map(workAt));
+}
+
+/** Equal for two calls of one tool with one input. */
+export function signatureOf({ toolName, inputHash }: { toolName: string; inputHash: string }): string {
+  return `${inputHash} ${toolName}`;
+}
+
+export function deniedSignatures(earlier: string[], calls: Calls): string[] {
+  const denied = calls.filter((call) => call.value === 'denied');
+  if (denied.length === 0) return earlier;
+  return [...new Set([...earlier, ...denied.map((call) => signatureOf(call.context))])];
+}
+
+export function resultsOf(calls: Calls): StepResult[] {
+  return calls.map(({ value, context }) => ({
+    callId: context.callId,
+    status: statusIn(callStatuses, value) as CallStatus,
+    outputHash: receiptedOutputHash(context),
+  }));
+}

@@ -1,0 +1,77 @@
+import { assertEvent } from 'xstate';
+import { record, refuse } from './effects.ts';
+import { resultsOf } from './step-calls.ts';
+import { LOSSES_UNTIL_GIVEN_UP, type TurnArgs, type TurnEvent } from './turn-setup.ts';
+
+// What the turn machine writes down and tells others, kept apart from when it does so.
+
+function whyItStopped(event: TurnEvent): string {
+  if (event.type === 'failStep') return event.message;
+  return event.type === 'handOver' ? 'The worker shut down.' : 'The worker was lost.';
+}
+
+const GIVEN_UP = `${LOSSES_UNTIL_GIVEN_UP} workers in a row died or stalled on this turn.`;
+
+export const facts = {
+  stepStarted: record<TurnArgs>(({ context }) => ({ type: 'step.started', step: context.step })),
+  streamed: record<TurnArgs>(({ context, event }) => {
+    assertEvent(event, ['propose', 'endStep']);
+    return event.parts.length > 0
+      ? { type: 'step.streamed', step: context.step, parts: event.parts }
+      : undefined;
+  }),
+  stepEnded: record<TurnArgs>(({ context, event }) => {
+    assertEvent(event, 'endStep');
+    return { type: 'step.ended', step: context.step, finishReason: event.finishReason, usage: event.usage };
+  }),
+  stepCutShort: record<TurnArgs>(({ context, event }) => ({
+    type: 'step.ended',
+    step: context.step,
+    cutShort: whyItStopped(event),
+  })),
+  stepAbandoned: record<TurnArgs>(({ context, event }) => ({
+    type: 'step.abandoned',
+    step: context.step,
+    reason: whyItStopped(event),
+  })),
+  stepSettled: record<TurnArgs>(({ context, event }) => ({
+    type: 'step.settled',
+    step: context.step,
+    results: resultsOf(event.calls),
+  })),
+  runLost: record<TurnArgs>({ type: 'run.lost' }),
+  requested: record<TurnArgs>({ type: 'turn.requested' }),
+  responded: record<TurnArgs>({ type: 'turn.responded' }),
+  dispatching: record<TurnArgs>({ type: 'turn.dispatching' }),
+  blocked: record<TurnArgs>({ type: 'turn.blocked' }),
+  committed: record<TurnArgs>({ type: 'turn.committed' }),
+  modelFailed: record<TurnArgs>(({ event }) => {
+    assertEvent(event, 'failStep');
+    return { type: 'turn.failed', code: event.code, message: event.message };
+  }),
+  stepLimit: record<TurnArgs>(({ context }) => ({
+    type: 'turn.failed',
+    code: 'step_limit',
+    message: `The model was still calling tools after ${context.step} steps. Raise the agent's maxSteps to allow more.`,
+  })),
+  givenUp: record<TurnArgs>({
+    type: 'turn.failed',
+    code: 'worker_lost',
+    message: `${GIVEN_UP} Look for code that crashes the process or blocks its event loop.`,
+  }),
+};
+
+export const tell = {
+  runLost: {
+    type: 'tellCalls',
+    params: { type: 'doubt', cause: 'runLost', reason: 'The worker was lost before it stored a receipt.' },
+  },
+  givenUp: { type: 'tellCalls', params: { type: 'withhold', reason: `Not sent: ${GIVEN_UP}` } },
+} as const;
+
+export const refusals = {
+  otherContent: refuse<TurnArgs>(
+    'turn_conflict',
+    'This turnId was already submitted with other content. Repeat it exactly, or use a new turnId.',
+  ),
+};

@@ -1,0 +1,110 @@
+import { assertEvent, assign, setup } from 'xstate';
+import type { Lose, StepReport, Submit, Take } from '../domain/commands.ts';
+import type { CallRecord, TurnRecord } from '../domain/records.ts';
+import { pauseAfter } from '../domain/retry.ts';
+import { effects } from './effects.ts';
+import { allSettled, anyCall, deniedSignatures, nextWorkAt } from './step-calls.ts';
+
+// The vocabulary of the turn machine: its events, guards and changes of context.
+
+export type TurnContext = TurnRecord['context'];
+
+export type TurnSignal =
+  /** The conversation is this turn's now. */
+  | { type: 'start' }
+  /** One of the step's calls may have moved. */
+  | { type: 'review' }
+  | Submit
+  | Take
+  | Lose
+  | StepReport;
+
+export type TurnEvent = TurnSignal & {
+  now: number;
+  /** Those of the current step. */
+  calls: readonly CallRecord[];
+  /** Names this write, and so the run that it comes to owe. */
+  writeId: string;
+};
+
+export type TurnTag =
+  /** A job is owed. */
+  | 'owed'
+  /** A run holds it. */
+  | 'held'
+  | 'streaming'
+  /** It waits for a person, and holds no job, timer or memory. */
+  | 'parked'
+  | 'blocked'
+  | 'ended';
+
+export interface TurnArgs {
+  context: TurnContext;
+  event: TurnEvent;
+}
+
+/** After this many lost runs in a row, a turn runs apart from other suspects. */
+export const LOSSES_UNTIL_SUSPECT = 2;
+/** After this many, it is taken to be what kills its workers. */
+export const LOSSES_UNTIL_GIVEN_UP = 5;
+
+function nextRunAt({ context, event }: TurnArgs): number {
+  if (event.type === 'failStep' && event.retry) {
+    return event.now + (event.retry.afterMs ?? pauseAfter(context.modelFailures, event.retry.backoffMs));
+  }
+  return event.type === 'review' ? Math.max(event.now, nextWorkAt(event.calls)) : event.now;
+}
+
+export const turnSetup = setup({
+  types: {} as { context: TurnContext; events: TurnEvent; tags: TurnTag },
+  guards: {
+    hasSameContent: ({ context, event }) =>
+      event.type === 'submit' && event.contentHash === context.contentHash,
+    isOwedRun: ({ context, event }) => event.type === 'take' && event.runId === context.run?.id,
+    isHolder: ({ context: { run }, event }) =>
+      event.type === 'lose' && event.runId === run?.id && event.jobId === run.holder?.jobId,
+    killsItsWorkers: ({ context }) => context.lostRuns >= LOSSES_UNTIL_GIVEN_UP,
+    mayRetryStep: ({ context, event }) =>
+      event.type === 'failStep' &&
+      event.retry !== undefined &&
+      (event.retry.afterMs !== undefined || context.modelFailures + 1 < event.retry.attempts),
+    isAtStepLimit: ({ context }) => context.step + 1 >= (context.run?.holder?.maxSteps ?? Infinity),
+
+    hasCalls: ({ context }) => context.callIds.length > 0,
+    anyUndecided: ({ event }) => anyCall(event.calls, 'undecided'),
+    allDecided: ({ event }) => !anyCall(event.calls, 'undecided'),
+    allSettled: ({ event }) => allSettled(event.calls),
+    onlyDoubtIsLeft: ({ event }) => nextWorkAt(event.calls) === Infinity,
+    hasWork: ({ event }) => nextWorkAt(event.calls) < Infinity,
+    onlyRetriesAreLeft: ({ event }) => nextWorkAt(event.calls) > event.now,
+    workIsDueSooner: ({ context, event }) =>
+      Math.max(event.now, nextWorkAt(event.calls)) < (context.run?.notBefore ?? 0),
+  },
+  actions: {
+    ...effects,
+    oweRun: assign((args) => ({ run: { id: args.event.writeId, notBefore: nextRunAt(args) } })),
+    takeRun: assign(({ context, event }) => {
+      assertEvent(event, 'take');
+      const holder = { jobId: event.jobId, maxSteps: event.maxSteps };
+      return { run: { id: event.runId, notBefore: context.run?.notBefore ?? event.now, holder } };
+    }),
+    endRun: assign({ run: undefined }),
+    countLoss: assign(({ context }) => ({ lostRuns: context.lostRuns + 1 })),
+    clearLosses: assign({ lostRuns: 0 }),
+    countModelFailure: assign(({ context, event }) => {
+      const isRateLimit = event.type === 'failStep' && event.retry?.afterMs !== undefined;
+      return { modelFailures: context.modelFailures + (isRateLimit ? 0 : 1) };
+    }),
+    addCall: assign(({ context, event }) => {
+      assertEvent(event, 'propose');
+      return { callIds: [...context.callIds, event.call.callId] };
+    }),
+    nextStep: assign(({ context, event }) => ({
+      step: context.step + 1,
+      callIds: [],
+      denied: deniedSignatures(context.denied, event.calls),
+      modelFailures: 0,
+      lostRuns: 0,
+    })),
+  },
+});

@@ -1,0 +1,161 @@
+import { and } from 'xstate';
+import { Chart } from './chart.ts';
+import { ignore } from './effects.ts';
+import { facts, refusals, tell } from './turn-outcomes.ts';
+import { type TurnContext, type TurnEvent, turnSetup, type TurnTag } from './turn-setup.ts';
+
+const takeTo = (target: string) => ({ guard: 'isOwedRun', target, actions: 'takeRun' }) as const;
+const countLoss = ['countLoss', facts.runLost] as const;
+const settleStep = [facts.stepSettled, 'nextStep'] as const;
+
+/** One turn: model steps and their calls, until a step makes none. */
+const machine = turnSetup.createMachine({
+  id: 'turn',
+  context: {} as TurnContext,
+  initial: 'queued',
+  on: {
+    submit: [{ guard: 'hasSameContent', ...ignore }, { actions: refusals.otherContent }],
+    start: ignore,
+    review: ignore,
+    // A job whose run is no longer owed does nothing, and neither does its word.
+    take: ignore,
+    lose: ignore,
+    propose: ignore,
+    endStep: ignore,
+    failStep: ignore,
+    handOver: ignore,
+  },
+  states: {
+    queued: {
+      initial: 'inMailbox',
+      states: {
+        inMailbox: { on: { start: 'ready' } },
+        ready: { tags: 'owed', entry: 'oweRun', on: { take: takeTo('#streaming') } },
+      },
+    },
+
+    active: {
+      initial: 'generating',
+      states: {
+        generating: {
+          initial: 'streaming',
+          states: {
+            streaming: {
+              id: 'streaming',
+              tags: ['held', 'streaming'],
+              entry: facts.stepStarted,
+              on: {
+                propose: { actions: [facts.streamed, 'addCall'] },
+                endStep: [
+                  {
+                    guard: 'hasCalls',
+                    target: 'ended',
+                    actions: [facts.streamed, facts.stepEnded, 'clearLosses'],
+                  },
+                  { target: '#committed', actions: [facts.streamed, facts.stepEnded] },
+                ],
+                // A request that someone may have seen is never replaced, so a step with calls is not run again.
+                failStep: [
+                  { guard: 'hasCalls', target: 'ended', actions: facts.stepCutShort },
+                  {
+                    guard: 'mayRetryStep',
+                    target: 'waiting',
+                    actions: ['countModelFailure', facts.stepAbandoned],
+                  },
+                  { target: '#failed', actions: [facts.stepAbandoned, facts.modelFailed] },
+                ],
+                handOver: 'orphaned',
+                lose: { guard: 'isHolder', target: 'orphaned', actions: countLoss },
+              },
+            },
+            ended: { always: [{ guard: 'anyUndecided', target: '#requested' }, { target: '#running' }] },
+            /** A step begun and its run gone: the crash table, for steps. */
+            orphaned: {
+              always: [
+                { guard: 'anyUndecided', target: '#requested', actions: facts.stepCutShort },
+                { guard: 'hasCalls', target: '#responded', actions: facts.stepCutShort },
+                {
+                  guard: 'killsItsWorkers',
+                  target: '#failed',
+                  actions: [facts.stepAbandoned, facts.givenUp],
+                },
+                { target: 'waiting', actions: facts.stepAbandoned },
+              ],
+            },
+            waiting: { tags: 'owed', entry: 'oweRun', on: { take: takeTo('streaming') } },
+          },
+        },
+
+        requested: {
+          id: 'requested',
+          tags: 'parked',
+          entry: ['endRun', facts.requested],
+          on: { review: { guard: 'allDecided', target: 'responded' } },
+        },
+
+        responded: {
+          id: 'responded',
+          tags: 'owed',
+          entry: ['clearLosses', 'oweRun', facts.responded],
+          on: { take: takeTo('#running') },
+        },
+
+        dispatching: {
+          initial: 'running',
+          entry: facts.dispatching,
+          states: {
+            running: {
+              id: 'running',
+              tags: 'held',
+              on: {
+                review: [
+                  {
+                    guard: and(['allSettled', 'isAtStepLimit']),
+                    target: '#failed',
+                    actions: [...settleStep, facts.stepLimit],
+                  },
+                  { guard: 'allSettled', target: '#streaming', actions: settleStep },
+                  { guard: 'onlyDoubtIsLeft', target: '#blocked' },
+                  { guard: 'onlyRetriesAreLeft', target: 'waiting' },
+                ],
+                handOver: 'orphaned',
+                lose: { guard: 'isHolder', target: 'orphaned', actions: countLoss },
+              },
+            },
+            orphaned: {
+              entry: tell.runLost,
+              always: [
+                { guard: 'killsItsWorkers', target: 'waiting', actions: tell.givenUp },
+                { target: 'waiting' },
+              ],
+            },
+            waiting: {
+              tags: 'owed',
+              entry: 'oweRun',
+              on: {
+                take: takeTo('running'),
+                review: [
+                  { guard: 'onlyDoubtIsLeft', target: '#blocked' },
+                  { guard: 'killsItsWorkers', target: '#failed', actions: [...settleStep, facts.givenUp] },
+                  { guard: 'workIsDueSooner', target: 'waiting', reenter: true },
+                ],
+              },
+            },
+          },
+        },
+
+        blocked: {
+          id: 'blocked',
+          tags: ['parked', 'blocked'],
+          entry: ['endRun', facts.blocked],
+          on: { review: { guard: 'hasWork', target: 'responded' } },
+        },
+      },
+    },
+
+    committed: { id: 'committed', tags: 'ended', entry: ['endRun', facts.committed, 'leaveConversation'] },
+    failed: { id: 'failed', tags: 'ended', entry: ['endRun', 'leaveConversation'] },
+  },
+});
+
+export const turnChart = new Chart<TurnContext, TurnEvent, TurnTag>(machine);

@@ -1,0 +1,162 @@
+import { randomUUID } from 'node:crypto';
+import { type Job, Worker } from 'bullmq';
+import { loggable } from '../domain/log.ts';
+import type { RunRef } from '../domain/refs.ts';
+import { pause, within } from '../domain/time.ts';
+import { type JobData, jobDataSchema, queueNameOf } from './job.ts';
+import type { Jobs } from './jobs.ts';
+import type { Slots } from './slots.ts';
+
+// The lock only detects death. A killed worker's job is back within LOCK + 2 × STALL_CHECK, and a worker
+// may block its event loop for LOCK − RENEW before it is taken for dead.
+const LOCK_MS = 3500;
+const RENEW_EVERY_MS = 500;
+const STALL_CHECK_MS = 250;
+/** Well under the connection's socket timeout, which the blocking connection inherits. */
+const BLOCK_SECONDS = 2;
+const PAUSE_AFTER_ERROR_MS = 250;
+const SUSPECT_PAUSE_MS = 250;
+/** With Redis down, BullMQ's goodbyes would never end. */
+const GOODBYE_MS = 1000;
+
+export interface Processor {
+  /** Starts a run. It is asked to `handOver` when the job's lock is lost, or on close. */
+  start(run: RunRef, jobId: string): Started;
+  /** This job has stalled, so whoever took this run under it is gone. */
+  lose(run: RunRef, jobId: string): Promise<void>;
+}
+
+export interface Started {
+  /** Never rejects. */
+  done: Promise<void>;
+  handOver(): void;
+}
+
+/**
+ * Takes one agent's jobs. It fetches them itself, because BullMQ's own loop counts jobs, and a worker's
+ * concurrency counts runs.
+ */
+export class Consumer {
+  readonly #agent: string;
+  readonly #jobs: Jobs;
+  readonly #slots: Slots;
+  readonly #processor: Processor;
+  readonly #worker: Worker<JobData>;
+  readonly #held = new Map<Job<JobData>, { runs: Started[]; done: Promise<void> }>();
+  readonly #fetching: Promise<void>;
+  readonly #renewal: NodeJS.Timeout;
+  readonly #closing = new AbortController();
+
+  constructor(agent: string, jobs: Jobs, slots: Slots, processor: Processor) {
+    this.#agent = agent;
+    this.#jobs = jobs;
+    this.#slots = slots;
+    this.#processor = processor;
+    const { connection, prefix } = jobs.settings;
+    this.#worker = new Worker<JobData>(queueNameOf(agent), null, {
+      connection,
+      prefix,
+      lockDuration: LOCK_MS,
+      stalledInterval: STALL_CHECK_MS,
+      drainDelay: BLOCK_SECONDS,
+      skipVersionCheck: true,
+      // The turn machine bounds lost runs. BullMQ's giving up would only delay it.
+      maxStalledCount: Number.MAX_SAFE_INTEGER,
+      skipStalledCheck: true,
+    });
+    this.#worker.on('error', (error) => this.#log(error));
+    this.#renewal = setInterval(() => void this.#renewLocks().catch(this.#log), RENEW_EVERY_MS);
+    this.#fetching = this.#fetchJobs();
+    void this.#recoverStalledJobs();
+  }
+
+  /** Stops taking jobs, and resolves once the runs in hand are over. */
+  async close(): Promise<void> {
+    this.#closing.abort();
+    this.#slots.wake();
+    for (const { runs } of this.#held.values()) runs.forEach((run) => run.handOver());
+    await this.#heldJobsDone();
+    clearInterval(this.#renewal);
+    // A fetch that was under way may bring one last job, which is put back.
+    const lastFetch = this.#fetching.then(() => this.#heldJobsDone());
+    await within(GOODBYE_MS, Promise.all([this.#worker.close(true), lastFetch]));
+  }
+
+  async #heldJobsDone(): Promise<void> {
+    await Promise.all([...this.#held.values()].map(({ done }) => done));
+  }
+
+  get #isOpen(): boolean {
+    return !this.#closing.signal.aborted;
+  }
+
+  async #fetchJobs(): Promise<void> {
+    while (this.#isOpen) {
+      if (!this.#slots.hasRoom) {
+        await this.#slots.changed();
+        continue;
+      }
+      try {
+        const job: Job<JobData> | undefined = await this.#worker.getNextJob(randomUUID());
+        if (job) this.#hold(job);
+      } catch (error) {
+        this.#log(error);
+        await pause(PAUSE_AFTER_ERROR_MS, this.#closing.signal);
+      }
+    }
+  }
+
+  #hold(job: Job<JobData>): void {
+    const runs: Started[] = [];
+    // A job that could not be finished stalls, and comes back with nothing left to do.
+    const done = this.#carry(job, runs)
+      .catch(this.#log)
+      .finally(() => this.#held.delete(job));
+    this.#held.set(job, { runs, done });
+  }
+
+  async #carry(job: Job<JobData>, started: Started[]): Promise<void> {
+    const { id = '', token = '' } = job;
+    const data = jobDataSchema.safeParse(job.data).data ?? { runs: [], owedAt: 0 };
+    if (job.stalledCounter > 0) await Promise.all(data.runs.map((run) => this.#processor.lose(run, id)));
+    if (data.suspect && this.#slots.holdsSuspect)
+      return job.moveToDelayed(Date.now() + SUSPECT_PAUSE_MS, token);
+
+    const room = this.#isOpen ? this.#slots.take(data.runs.length) : 0;
+    if (room === 0 && data.runs.length > 0) return void (await job.moveToWait(token));
+    if (data.suspect) this.#slots.holdsSuspect = true;
+    started.push(...data.runs.slice(0, room).map((run) => this.#processor.start(run, id)));
+    const work = started.map(({ done }) => done.then(() => this.#slots.give()));
+    if (room < data.runs.length) {
+      // What does not fit goes back to the head of the queue, for whichever worker has room.
+      const rest = { ...data, runs: data.runs.slice(room) };
+      work.push(this.#jobs.add(this.#agent, rest, { lifo: true }).catch(this.#log));
+    }
+    await Promise.all(work);
+    if (data.suspect) this.#slots.holdsSuspect = false;
+    await within(GOODBYE_MS, job.moveToCompleted(null, token, false));
+  }
+
+  async #renewLocks(): Promise<void> {
+    const jobs = [...this.#held.keys()];
+    if (jobs.length === 0) return;
+    const ids = jobs.map((job) => job.id ?? '');
+    const tokens = jobs.map((job) => job.token ?? '');
+    const lost = new Set<string>(await this.#worker.extendJobLocks(ids, tokens, LOCK_MS));
+    for (const job of jobs.filter(({ id = '' }) => lost.has(id))) {
+      this.#held.get(job)?.runs.forEach((run) => run.handOver());
+    }
+  }
+
+  /** BullMQ's own checker waits 5 s after a connection error, and ends for good on any other. */
+  async #recoverStalledJobs(): Promise<void> {
+    while (this.#isOpen) {
+      await this.#worker.getBackend().moveStalledJobsToWait().catch(this.#log);
+      await pause(STALL_CHECK_MS, this.#closing.signal);
+    }
+  }
+
+  readonly #log = (error: unknown): void => {
+    this.#jobs.settings.logger.debug({ agent: this.#agent, error: loggable(error) }, 'Queue error');
+  };
+}

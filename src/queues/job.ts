@@ -1,0 +1,22 @@
+import { hash } from 'node:crypto';
+import { z } from 'zod';
+import type { RunRef } from '../domain/refs.ts';
+
+export const jobDataSchema = z.object({
+  /** Usually one. Under load, the runs owed in one tick share a job. */
+  runs: z.array(z.object({ conversationId: z.string(), turnId: z.string(), runId: z.string() })),
+  /** When they became due, by Redis's clock. */
+  owedAt: z.number(),
+  /** Its one run has lost workers before. */
+  suspect: z.boolean().optional(),
+});
+export type JobData = z.infer<typeof jobDataSchema>;
+
+/** The same runs give the same id, so adding a job twice adds it once. BullMQ forbids ':' and bare integers. */
+export function jobIdOf(runs: RunRef[]): string {
+  const named = runs.map(({ runId, turnId }) => `${runId} ${turnId}`);
+  return `run-${hash('sha256', JSON.stringify(named), 'hex').slice(0, 32)}`;
+}
+
+/** One queue per agent. The braces are a hash tag, which keeps a queue's keys in one slot on Cluster. */
+export const queueNameOf = (agent: string) => `{${encodeURIComponent(agent)}}`;

@@ -1,0 +1,149 @@
+import { type Cluster, Redis, type RedisOptions } from 'ioredis';
+import type { Logger } from 'pino';
+import { keeperClosed, KeeperError, messageOf } from '../domain/errors.ts';
+import { pause, TIMED_OUT, within } from '../domain/time.ts';
+
+export type RedisClient = Redis | Cluster;
+export type RedisSource = string | RedisOptions | RedisClient;
+
+/** How long a request may go unanswered, reconnections included, before it is 'unavailable'. */
+const PATIENCE_MS = 5000;
+const RETRY_PAUSE_MS = 50;
+/** A connection that owes a reply for this long is taken to be dead. Blocking commands must return sooner. */
+const SOCKET_TIMEOUT_MS = 10_000;
+
+// ioredis would resend unanswered commands for ever. Here a broken connection fails them at once, and
+// `request` decides whether to repeat.
+const overrides = {
+  maxRetriesPerRequest: 0,
+  enableOfflineQueue: true,
+  autoResubscribe: false,
+  lazyConnect: false,
+  socketTimeout: SOCKET_TIMEOUT_MS,
+  // ioredis holds the process for this long after closing a socket that was already closed.
+  disconnectTimeout: 50,
+  stringNumbers: false,
+  replyMapping: 'legacy',
+  retryStrategy: (times: number) => Math.min(times * 50, 500),
+} satisfies RedisOptions;
+
+/** Replies that mean "not now". */
+const PASSING = /^(LOADING|BUSY|READONLY|MASTERDOWN|CLUSTERDOWN|TRYAGAIN|NOREPLICAS)\b/;
+
+/** A connection of our own, even where the user gave a client, whose failures are KeeperErrors. */
+export class Connection {
+  readonly redis: RedisClient;
+  /** Changes whenever the server on the other end may have. */
+  epoch = 0;
+  readonly #logger: Logger;
+  #lastError: string | undefined;
+  #closed = false;
+
+  constructor(source: RedisSource, logger: Logger) {
+    this.#logger = logger;
+    this.redis = connect(source);
+    this.redis.on('error', (error: Error) => {
+      // The error object carries the failed command, which may be AUTH.
+      if (this.#lastError === undefined) logger.warn({ redis: this.address }, `Redis: ${error.message}`);
+      this.#lastError = error.message || (error as NodeJS.ErrnoException).code;
+    });
+    this.redis.on('ready', () => (this.#lastError = undefined));
+    this.redis.on('close', () => this.epoch++);
+  }
+
+  get address(): string {
+    if (isCluster(this.redis)) return 'the cluster';
+    const { path, host, port, name, sentinels } = this.redis.options;
+    return sentinels ? `the primary of ${name}` : (path ?? `${host}:${port}`);
+  }
+
+  get isClosed(): boolean {
+    return this.#closed;
+  }
+
+  another(): Connection {
+    return new Connection(this.redis, this.#logger);
+  }
+
+  /** Runs `send`, again after a broken connection, so it must be safe to repeat. */
+  async request<Reply>(send: (redis: RedisClient) => Promise<Reply>): Promise<Reply> {
+    const deadline = performance.now() + PATIENCE_MS;
+    for (;;) {
+      if (this.#closed) throw keeperClosed();
+      try {
+        this.#shareOneWrite();
+        const reply = await within(deadline - performance.now(), send(this.redis));
+        if (reply !== TIMED_OUT) return reply;
+        throw this.#unavailable('no reply');
+      } catch (error) {
+        const refusal = this.#refusal(error);
+        if (refusal) throw refusal;
+        if (performance.now() + RETRY_PAUSE_MS >= deadline) throw this.#unavailable(messageOf(error));
+      }
+      await pause(RETRY_PAUSE_MS);
+    }
+  }
+
+  close(): void {
+    this.#closed = true;
+    this.redis.disconnect();
+  }
+
+  /** A system call per command would cost more than the command. */
+  #shareOneWrite(): void {
+    if (isCluster(this.redis) || this.redis.status !== 'ready') return;
+    const { stream } = this.redis;
+    if (stream.writableCorked) return;
+    stream.cork();
+    process.nextTick(() => stream.uncork());
+  }
+
+  /** The error to give at once, if repeating the request cannot help. */
+  #refusal(error: unknown): KeeperError | undefined {
+    if (error instanceof KeeperError) return error;
+    const message = messageOf(error);
+    if (/^(WRONGPASS|NOAUTH|NOPERM)\b|can't run this command|has no permissions|ACL failure/.test(message)) {
+      return new KeeperError(
+        'forbidden',
+        `Redis at ${this.address} refused this user (${message}). Check its password and its ACL.`,
+      );
+    }
+    if (message.startsWith('OOM')) {
+      return new KeeperError(
+        'full',
+        `Redis at ${this.address} is at its maxmemory, so nothing was stored. Raise maxmemory or free some.`,
+      );
+    }
+    const isReply = error instanceof Error && error.name === 'ReplyError';
+    return isReply && !PASSING.test(message) ? this.#unavailable(message) : undefined;
+  }
+
+  #unavailable(cause: string): KeeperError {
+    return new KeeperError(
+      'unavailable',
+      `Redis at ${this.address} did not complete the request (${this.#lastError ?? cause}). ` +
+        `Check that it is up and reachable. A write may have landed, and repeating it is safe.`,
+    );
+  }
+}
+
+// Not instanceof: the user's client may come from another copy of ioredis.
+export function isCluster(redis: RedisClient): redis is Cluster {
+  return redis.isCluster;
+}
+
+function connect(source: RedisSource): RedisClient {
+  const options = typeof source === 'string' ? {} : 'duplicate' in source ? source.options : source;
+  if (options.keyPrefix) {
+    throw new KeeperError(
+      'invalid_input',
+      'options.redis: BullMQ does not work with a keyPrefix. Remove it, and set options.namespace.',
+    );
+  }
+  if (typeof source === 'string') return new Redis(source, overrides);
+  if (!('duplicate' in source)) return new Redis({ ...source, ...overrides });
+  if (!isCluster(source)) return source.duplicate(overrides);
+  const { retryStrategy: _, enableOfflineQueue, ...perNode } = overrides;
+  const redisOptions = { ...source.options.redisOptions, ...perNode };
+  return source.duplicate([], { lazyConnect: false, enableOfflineQueue, redisOptions });
+}

@@ -1,0 +1,50 @@
+import { hash } from 'node:crypto';
+
+/** Keeps any id from being read as a separator, a hash tag or a line break. */
+export const escapeId = encodeURIComponent;
+export const unescapeId = decodeURIComponent;
+
+export const formatKey = (namespace: string) => `${escapeId(namespace)}:format`;
+
+export interface ConversationKeys {
+  partition: number;
+  /** A hash of its snapshots. */
+  records: string;
+  /** A list of its entries. */
+  journal: string;
+}
+
+/** Every key name. A conversation and its index entries share a partition's hash tag, and so one slot. */
+export class Keys {
+  readonly partitions: readonly number[];
+  readonly queuePrefix: string;
+  readonly wakeups: string;
+  readonly #namespace: string;
+
+  constructor(namespace: string, partitions: number) {
+    this.#namespace = escapeId(namespace);
+    this.partitions = Array.from({ length: partitions }, (_, partition) => partition);
+    this.queuePrefix = `${this.#namespace}:bull`;
+    this.wakeups = `${this.#namespace}:wakeups`;
+  }
+
+  conversation(conversationId: string): ConversationKeys {
+    const partition = parseInt(hash('sha1', conversationId).slice(0, 6), 16) % this.partitions.length;
+    const id = escapeId(conversationId);
+    return {
+      partition,
+      records: this.inPartition(partition, `records:${id}`),
+      journal: this.inPartition(partition, `journal:${id}`),
+    };
+  }
+
+  /** A list of the text so far of the step that began at entry `stepEntry`. */
+  liveText(conversationId: string, stepEntry: number): { partition: number; key: string } {
+    const { partition } = this.conversation(conversationId);
+    return { partition, key: this.inPartition(partition, `live:${escapeId(conversationId)}:${stepEntry}`) };
+  }
+
+  inPartition(partition: number, name: string): string {
+    return `${this.#namespace}:{${partition}}:${name}`;
+  }
+}

@@ -1,0 +1,80 @@
+import { type ChildProcess, spawn } from 'node:child_process';
+import { once } from 'node:events';
+import { mkdtempSync, rmSync } from 'node:fs';
+import { type AddressInfo, createServer } from 'node:net';
+import { tmpdir } from 'node:os';
+import { join } from 'node:path';
+import { findRedis } from './find-redis.ts';
+
+export interface LocalRedis {
+  url: string;
+  port: number;
+  /** SIGKILL. The data stays. */
+  kill(): Promise<void>;
+  /** Starts it again on the same port and data, after a kill if it is running. */
+  restart(settings?: Settings): Promise<void>;
+  /** Ends it, and removes its data. */
+  stop(): Promise<void>;
+}
+
+/** Lines of redis.conf, by name. */
+export type Settings = Record<string, string>;
+
+const DURABLE: Settings = {
+  appendonly: 'yes',
+  appendfsync: 'always',
+  'maxmemory-policy': 'noeviction',
+  save: '',
+};
+
+/** A real Redis on loopback, with fsync on and its data in a temporary folder. It ends with this process. */
+export async function startRedis(settings: Settings = {}): Promise<LocalRedis> {
+  const { path, env } = await findRedis();
+  const port = await freePort();
+  const dir = mkdtempSync(join(tmpdir(), 'turnkeeper-redis-'));
+  let server: ChildProcess | undefined;
+
+  async function restart(changed: Settings = {}): Promise<void> {
+    await kill();
+    const config = { ...DURABLE, ...settings, ...changed, bind: '127.0.0.1', port: String(port), dir };
+    const args = Object.entries(config).flatMap(([name, value]) => [`--${name}`, value]);
+    // Redis will not start under a locale that is not installed.
+    server = spawn(path, args, { env: { ...env, LC_ALL: 'C' }, stdio: ['ignore', 'pipe', 'pipe'] });
+    await ready(server);
+  }
+
+  async function kill(): Promise<void> {
+    if (server?.kill('SIGKILL')) await once(server, 'exit');
+  }
+
+  function cleanUp(): void {
+    process.off('exit', cleanUp);
+    server?.kill('SIGKILL');
+    rmSync(dir, { recursive: true, force: true, maxRetries: 3 });
+  }
+
+  process.on('exit', cleanUp);
+  await restart();
+  return { url: `redis://127.0.0.1:${port}`, port, kill, restart, stop: () => kill().then(cleanUp) };
+}
+
+function ready(server: ChildProcess): Promise<void> {
+  return new Promise((resolve, reject) => {
+    let log = '';
+    const read = (chunk: Buffer) => {
+      log = (log + chunk.toString()).slice(-4000);
+      if (log.includes('Ready to accept connections')) resolve();
+    };
+    server.stdout?.on('data', read);
+    server.stderr?.on('data', read);
+    server.once('error', reject).once('close', () => reject(new Error(`Redis did not start:\n${log}`)));
+  });
+}
+
+export async function freePort(): Promise<number> {
+  const probe = createServer().listen(0, '127.0.0.1');
+  await once(probe, 'listening');
+  const { port } = probe.address() as AddressInfo;
+  await once(probe.close(), 'close');
+  return port;
+}

@@ -1,0 +1,28 @@
+import { KeeperError, quote } from '../domain/errors.ts';
+
+/** Where a watcher stands: before fact `fact` of entry `entry`. */
+export interface Position {
+  entry: number;
+  fact: number;
+  /** If a step is streaming: the entry that began it, and how many of its characters were shown. */
+  step?: { entry: number; shown: number };
+}
+
+export function encodeCursor({ entry, fact, step }: Position): string {
+  return step ? `${entry}.${fact}.${step.entry}.${step.shown}` : `${entry}.${fact}`;
+}
+
+export function decodeCursor(cursor: string): Position {
+  const [entry = 0, fact = 0, stepEntry, shown = 0] = cursor.split('.').map(Number);
+  if (!/^\d{1,12}\.\d{1,12}(\.\d{1,12}\.\d{1,12})?$/.test(cursor) || (stepEntry ?? 0) > entry) {
+    throw foreignCursor(cursor);
+  }
+  return { entry, fact, step: stepEntry === undefined ? undefined : { entry: stepEntry, shown } };
+}
+
+export function foreignCursor(cursor: string): KeeperError {
+  return new KeeperError(
+    'invalid_input',
+    `options.after: ${quote(cursor)} is not a cursor of this conversation. Take one from a turn or an event.`,
+  );
+}

@@ -1,0 +1,57 @@
+import { corruptRecord, quote } from '../domain/errors.ts';
+import type { Entry } from '../domain/facts.ts';
+import { CallLog } from './call-log.ts';
+import { TurnLog } from './turn-log.ts';
+
+/** The fold of a conversation's entries. Turns that were submitted before the first of them are left out. */
+export class Transcript {
+  /** The position of the entry that comes next. */
+  length = 0;
+  readonly #conversationId: string;
+  readonly #turns = new Map<string, TurnLog>();
+
+  constructor(conversationId: string, entries: Entry[] = []) {
+    this.#conversationId = conversationId;
+    for (const entry of entries) this.#add(entry);
+  }
+
+  /** Takes those entries that follow on without a gap, and ignores the others. */
+  extend(entries: Entry[]): void {
+    for (const entry of entries) if (entry.index === this.length) this.#add(entry);
+  }
+
+  turn(turnId: string): TurnLog {
+    const turn = this.#turns.get(turnId);
+    if (!turn)
+      throw corruptRecord(this.#conversationId, `the first fact of turn ${quote(turnId)} is missing`);
+    return turn;
+  }
+
+  /** History: the ended turns, in the order of their submission. */
+  endedTurns(): TurnLog[] {
+    return [...this.#turns.values()].filter((turn) => turn.ending);
+  }
+
+  #add(entry: Entry): void {
+    const [first] = entry.facts;
+    if (first?.type === 'turn.submitted') {
+      this.#turns.set(entry.turnId, new TurnLog(this.#conversationId, first, entry));
+    }
+    this.#turns.get(entry.turnId)?.add(entry);
+    this.length = entry.index + 1;
+  }
+}
+
+/** Folds one call alone, from the entries that touch it. */
+export function callLogOf(conversationId: string, callId: string, entries: Entry[]): CallLog {
+  let log: CallLog | undefined;
+  for (const { facts, at } of entries) {
+    for (const fact of facts) {
+      if (!('callId' in fact) || fact.callId !== callId) continue;
+      if (fact.type === 'call.proposed') log = new CallLog(fact, at);
+      else log?.add(fact, at);
+    }
+  }
+  if (!log) throw corruptRecord(conversationId, `the first fact of call ${callId} is missing`);
+  return log;
+}

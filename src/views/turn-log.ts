@@ -1,0 +1,152 @@
+import { corruptRecord, quote } from '../domain/errors.ts';
+import type { Entry, Fact, FactOf } from '../domain/facts.ts';
+import {
+  type AssistantPart,
+  type ContentPart,
+  isBlankText,
+  type Message,
+  type ToolResultPart,
+} from '../domain/messages.ts';
+import type { TurnContext } from '../domain/refs.ts';
+import type { TurnStatus } from '../domain/status.ts';
+import { isoTime } from '../domain/time.ts';
+import type { Turn } from '../domain/views.ts';
+import { CallLog } from './call-log.ts';
+import { encodeCursor } from './cursor.ts';
+
+interface Step {
+  /** The entry that began it. */
+  entry: number;
+  items: (ContentPart | CallLog)[];
+  end?: FactOf<'step.ended'>;
+}
+
+const CUT_SHORT = 'Your reply was cut off after this call. Any calls that you made after it are missing.';
+
+/** The fold of one turn's facts. */
+export class TurnLog {
+  readonly context: TurnContext;
+  readonly calls = new Map<string, CallLog>();
+  ending: FactOf<'turn.committed' | 'turn.failed'> | undefined;
+  readonly #submitted: FactOf<'turn.submitted'>;
+  readonly #steps: Step[] = [];
+  readonly #first: Entry;
+  #last: Entry;
+
+  constructor(conversationId: string, submitted: FactOf<'turn.submitted'>, entry: Entry) {
+    const { context = null, requester, tenant } = submitted;
+    this.context = { conversationId, turnId: entry.turnId, context, requester, tenant };
+    this.#submitted = submitted;
+    this.#first = this.#last = entry;
+  }
+
+  /** The entry that began the latest step. */
+  get stepEntry(): number {
+    return this.#step.entry;
+  }
+
+  add(entry: Entry): void {
+    this.#last = entry;
+    for (const fact of entry.facts) this.#addFact(fact, entry);
+  }
+
+  /** Every part in the model's order, and after each step the results that its calls have so far. */
+  messages(resultOf: (call: CallLog) => ToolResultPart | undefined = (call) => call.result()): Message[] {
+    const { turnId } = this.context;
+    const messages: Message[] = [{ turnId, role: 'user', parts: this.#submitted.input }];
+    for (const { items, end } of this.#steps) {
+      const parts = items.map(assistantPart).filter((part) => !isEmpty(part));
+      if (parts.length > 0) messages.push({ turnId, role: 'assistant', parts });
+      const results = items.flatMap((item) => (item instanceof CallLog && resultOf(item)) || []);
+      const last = results.at(-1);
+      if (!last) continue;
+      if (end?.cutShort !== undefined) last.note = `${last.note ?? ''} ${CUT_SHORT}`.trim();
+      messages.push({ turnId, role: 'tool', parts: results });
+    }
+    return messages;
+  }
+
+  view(status: TurnStatus): Turn {
+    const { conversationId, turnId, requester, tenant } = this.context;
+    const { agent } = this.#submitted;
+    const owner = { conversationId, turnId, agent, requester, tenant, hasEnded: this.ending !== undefined };
+    const step = this.#steps.at(-1);
+    const texts = step?.items.flatMap((item) => ('text' in item ? item : [])) ?? [];
+    const used = (kind: 'inputTokens' | 'outputTokens') =>
+      this.#steps.reduce((sum, { end }) => sum + (end?.usage?.[kind] ?? 0), 0);
+    const shown = texts.reduce((sum, { text }) => sum + text.length, 0);
+    return {
+      conversationId,
+      turnId,
+      agent,
+      status,
+      text: texts.map((part) => (part.type === 'text' ? part.text : '')).join(''),
+      finishReason: step?.end?.finishReason,
+      calls: [...this.calls.values()].map((call) => call.view(owner)),
+      messages: this.messages(),
+      usage: { inputTokens: used('inputTokens'), outputTokens: used('outputTokens') },
+      error:
+        this.ending?.type === 'turn.failed'
+          ? { code: this.ending.code, message: this.ending.message }
+          : undefined,
+      createdAt: isoTime(this.#first.at),
+      updatedAt: isoTime(this.#last.at),
+      cursor: encodeCursor({
+        entry: this.#last.index + 1,
+        fact: 0,
+        step: step && !step.end ? { entry: step.entry, shown } : undefined,
+      }),
+    };
+  }
+
+  #addFact(fact: Fact, { index, at }: Entry): void {
+    switch (fact.type) {
+      case 'step.started':
+        this.#steps.push({ entry: index, items: [] });
+        break;
+      case 'step.streamed':
+        for (const part of fact.parts) this.#step.items.push(part);
+        break;
+      case 'step.ended':
+        this.#step.end = fact;
+        break;
+      case 'step.abandoned':
+        this.#steps.pop();
+        break;
+      case 'turn.committed':
+      case 'turn.failed':
+        this.ending = fact;
+        break;
+      case 'call.proposed': {
+        const call = new CallLog(fact, at);
+        this.calls.set(fact.callId, call);
+        this.#step.items.push(call);
+        break;
+      }
+      default:
+        if ('callId' in fact) (this.calls.get(fact.callId) ?? this.#outOfOrder()).add(fact, at);
+    }
+  }
+
+  get #step(): Step {
+    return this.#steps.at(-1) ?? this.#outOfOrder();
+  }
+
+  #outOfOrder(): never {
+    const { conversationId, turnId } = this.context;
+    throw corruptRecord(conversationId, `the facts of turn ${quote(turnId)} are out of order`);
+  }
+}
+
+function assistantPart(item: ContentPart | CallLog): AssistantPart {
+  if (!(item instanceof CallLog)) return item;
+  const { type: _type, inputHash: _hash, ...call } = item.proposal;
+  return { type: 'tool-call', ...call };
+}
+
+/** Reasoning with no text can still carry what the provider wants back. */
+function isEmpty(part: AssistantPart): boolean {
+  return (
+    isBlankText(part) || (part.type === 'reasoning' && !part.text && part.providerMetadata === undefined)
+  );
+}

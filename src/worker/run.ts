@@ -1,0 +1,180 @@
+import type { Command } from '../domain/commands.ts';
+import type { Entry } from '../domain/facts.ts';
+import { loggable } from '../domain/log.ts';
+import type { ConversationState, TurnRecord } from '../domain/records.ts';
+import type { RunRef } from '../domain/refs.ts';
+import type { Actor } from '../engine/actor.ts';
+import { type Engine, isHeldBy, owedRun, owedTasks, type Task } from '../engine/engine.ts';
+import type { Started } from '../queues/consumer.ts';
+import { damagedEntryOf } from '../store/journal.ts';
+import { Transcript } from '../views/transcript.ts';
+import { runModelStep } from './model-step.ts';
+import type { Scope } from './scope.ts';
+import type { ServedAgent } from './served-agent.ts';
+import { dispatchCall, lookUpCall } from './tool-call.ts';
+
+export interface RunSettings {
+  engine: Engine;
+  agent: ServedAgent;
+  /** Whether a receipt should go on waiting for a Redis that is failing. */
+  holdsReceipts(this: void): boolean;
+}
+
+/** Takes a turn and does what it is owed, until it parks, ends or is lost. It decides nothing itself. */
+export class Run implements Started {
+  readonly done: Promise<void>;
+  readonly #ref: RunRef;
+  readonly #settings: RunSettings;
+  readonly #transcript: Transcript;
+  readonly #tasks = new Map<string, Promise<unknown>>();
+  readonly #interrupts = new Set<() => void>();
+  #state: ConversationState | undefined;
+  #isStopping = false;
+  #failure: { error: unknown } | undefined;
+  #wake = () => {};
+
+  constructor(ref: RunRef, jobId: string, settings: RunSettings) {
+    this.#ref = ref;
+    this.#settings = settings;
+    this.#transcript = new Transcript(ref.conversationId);
+    this.done = settings.engine
+      .withActor(ref.conversationId, (actor) => {
+        actor.observers.add(this.#observe);
+        return this.#live(actor, jobId).finally(() => actor.observers.delete(this.#observe));
+      })
+      .catch((error: unknown) => this.#giveUp(error));
+  }
+
+  /** Starts nothing more, lets the calls in flight store their receipts, and leaves the rest to another run. */
+  handOver(): void {
+    this.#isStopping = true;
+    for (const interrupt of this.#interrupts) interrupt();
+    this.#wake();
+  }
+
+  async #live(actor: Actor, jobId: string): Promise<void> {
+    const { conversationId, turnId, runId } = this.#ref;
+    const { engine, agent } = this.#settings;
+    const [state, entries] = await Promise.all([
+      actor.load({ turnIds: [turnId], callIds: [] }),
+      engine.services.store.journal.read(conversationId, 0),
+    ]);
+    const turn = state.turns.get(turnId);
+    if (!turn || owedRun(turn)?.id !== runId) return;
+    this.#transcript.extend(entries);
+
+    const take = await this.#apply(actor, { type: 'take', turnId, runId, jobId, maxSteps: agent.maxSteps });
+    if (take.entries.length === 0) return;
+    await this.#work(this.#scope(actor));
+    if (this.#failure) throw this.#failure.error;
+    if (this.#heldTurn())
+      await this.#apply(actor, { type: 'report', turnId, runId, event: { type: 'handOver' } });
+  }
+
+  async #work(scope: Scope): Promise<void> {
+    for (;;) {
+      const turn = this.#heldTurn();
+      if (!turn && !this.#isStopping) this.handOver();
+      if (this.#isStopping && this.#tasks.size === 0) return;
+      const nextAt = turn && !this.#isStopping ? this.#startDueTasks(scope, turn) : Infinity;
+      await this.#somethingHappens(nextAt - scope.services.store.clock.now());
+    }
+  }
+
+  /** Gives the time of the first task that is not due yet. */
+  #startDueTasks(scope: Scope, turn: TurnRecord): number {
+    const now = scope.services.store.clock.now();
+    let nextAt = Infinity;
+    for (const task of owedTasks(this.#state as ConversationState, turn)) {
+      const name = task.kind === 'step' ? `step ${task.step}` : task.call.context.callId;
+      if (this.#tasks.has(name)) continue;
+      if (task.kind !== 'step' && task.notBefore > now) {
+        nextAt = Math.min(nextAt, task.notBefore);
+        continue;
+      }
+      const finished = this.#perform(scope, task).catch((error: unknown) => {
+        this.#failure ??= { error };
+        this.handOver();
+      });
+      this.#tasks.set(name, finished);
+      void finished.then(() => {
+        this.#tasks.delete(name);
+        this.#wake();
+      });
+    }
+    return nextAt;
+  }
+
+  async #perform(scope: Scope, task: Task): Promise<unknown> {
+    const { version = 0 } = this.#state ?? {};
+    if (this.#transcript.length < version) {
+      const missed: [number, number] = [this.#transcript.length, version];
+      this.#transcript.extend(
+        await scope.services.store.journal.readSpans(this.#ref.conversationId, [missed]),
+      );
+    }
+    if (this.#isStopping) return undefined;
+    if (task.kind === 'step') return runModelStep(scope, task.step);
+    return (task.kind === 'dispatch' ? dispatchCall : lookUpCall)(scope, task.call.context);
+  }
+
+  #somethingHappens(withinMs: number): Promise<void> {
+    return new Promise((resolve) => {
+      const timer = withinMs === Infinity ? undefined : setTimeout(resolve, Math.min(withinMs, 60_000));
+      this.#wake = () => {
+        clearTimeout(timer);
+        resolve();
+      };
+    });
+  }
+
+  readonly #observe = (state: ConversationState, entries: Entry[]): void => {
+    this.#state = state;
+    this.#transcript.extend(entries);
+    this.#wake();
+  };
+
+  #heldTurn(): TurnRecord | undefined {
+    const turn = this.#state?.turns.get(this.#ref.turnId);
+    return turn && isHeldBy(turn, this.#ref.runId) ? turn : undefined;
+  }
+
+  /** A store error spends no attempt: the command waits for Redis for as long as the run goes on. */
+  #apply(actor: Actor, command: Command) {
+    return actor.apply(command, () => !this.#isStopping);
+  }
+
+  #scope(actor: Actor): Scope {
+    const { conversationId, turnId, runId } = this.#ref;
+    const { engine, agent, holdsReceipts } = this.#settings;
+    return {
+      services: engine.services,
+      agent,
+      transcript: this.#transcript,
+      turn: this.#transcript.turn(turnId),
+      report: (event) => {
+        const command = { type: 'report', turnId, runId, event } as const;
+        // An intention that may have landed is seen through, or a deploy would leave its call unknown.
+        return 'callId' in event ? actor.apply(command, holdsReceipts) : this.#apply(actor, command);
+      },
+      storeReceipt: (receipt) =>
+        engine.withActor(conversationId, (current) =>
+          current.apply({ type: 'receipt', turnId, ...receipt }, holdsReceipts),
+        ),
+      isStopping: () => this.#isStopping,
+      onStop: (interrupt) => {
+        this.#interrupts.add(interrupt);
+        return () => this.#interrupts.delete(interrupt);
+      },
+    };
+  }
+
+  /** The turn is left as it is, and the reconciler comes back to it. */
+  async #giveUp(error: unknown): Promise<void> {
+    const { conversationId, turnId } = this.#ref;
+    const { store, logger } = this.#settings.engine.services;
+    logger.error({ conversationId, turnId, error: loggable(error) }, 'A run stopped');
+    const damaged = damagedEntryOf(error);
+    if (damaged !== undefined) await store.records.markDamaged(conversationId, damaged).catch(() => {});
+  }
+}

@@ -1,0 +1,122 @@
+import type { Proposal, StepReport } from '../domain/commands.ts';
+import { copyJson, type Json, jsonBytes, jsonFlaw } from '../domain/json.ts';
+import { overLimit } from '../domain/limits.ts';
+import type { ContentPart, Usage } from '../domain/messages.ts';
+import { type ModelPart, modelPartSchema } from '../domain/model.ts';
+import type { EarlierCall } from '../domain/tool.ts';
+import type { LiveWriter } from './live-writer.ts';
+import { propose, rejected } from './proposal.ts';
+import type { Scope } from './scope.ts';
+
+/** The model sent something that no retry would mend. */
+export class UnusableStep extends Error {
+  readonly code: string;
+
+  constructor(code: string, message: string) {
+    super(message);
+    this.code = code;
+  }
+}
+
+/** What a part costs beside its text, so that endless empty ones reach the limit too. */
+const PART_BYTES = 24;
+
+/** Gathers the parts of one model step into reports. */
+export class StepReader {
+  /** Set once the step has more calls than it may. */
+  isFull = false;
+  readonly #scope: Scope;
+  readonly #live: LiveWriter;
+  readonly #earlierCalls: EarlierCall[];
+  readonly #callLimit: number;
+  /** Calls that need nobody are held back: until one is stored, a broken step can simply run again. */
+  #held: StepReport[] = [];
+  #parts: ContentPart[] = [];
+  #lastPartId: string | undefined;
+  #bytes = 0;
+  #finish: { finishReason?: string; usage?: Usage } = {};
+
+  constructor(scope: Scope, live: LiveWriter) {
+    this.#scope = scope;
+    this.#live = live;
+    this.#earlierCalls = [...scope.turn.calls.values()].map(({ proposal: { toolName, input } }) => ({
+      toolName,
+      input,
+    }));
+    this.#callLimit = this.#earlierCalls.length + scope.services.limits.callsPerStep;
+  }
+
+  /** Takes a part. For a tool call, gives the reports that must be stored now. */
+  read(value: unknown): Promise<StepReport[]> | undefined {
+    const part = asPart(value);
+    if (part.type === 'tool-call') return this.#readCall(part);
+    if (part.type === 'finish') this.#finish = { finishReason: part.reason, usage: part.usage };
+    else if (part.type === 'provider')
+      this.#addPart({ type: 'provider', value: this.#kept(part.value ?? null) });
+    else this.#readText(part);
+    return undefined;
+  }
+
+  end(): StepReport[] {
+    return [...this.#held, { type: 'endStep', parts: this.#parts, ...this.#finish }];
+  }
+
+  #readText({ type, text, id, providerMetadata }: Extract<ModelPart, { text: string }>): void {
+    this.#count(Buffer.byteLength(text) || 1);
+    const metadata = providerMetadata === undefined ? {} : { providerMetadata: this.#kept(providerMetadata) };
+    const last = this.#parts.at(-1);
+    if (last?.type === type && id === this.#lastPartId)
+      Object.assign(last, metadata, { text: last.text + text });
+    else this.#addPart({ type, text, ...metadata });
+    this.#lastPartId = id;
+    this.#live.write(type, text);
+  }
+
+  #addPart(part: ContentPart): void {
+    if (this.#parts.length > 0) this.#count(PART_BYTES);
+    this.#parts.push(part);
+  }
+
+  async #readCall(part: Extract<ModelPart, { type: 'tool-call' }>): Promise<StepReport[]> {
+    const { limits } = this.#scope.services;
+    this.#count(part.providerCallId?.length ?? 0);
+    if (part.providerMetadata !== undefined) part.providerMetadata = this.#kept(part.providerMetadata);
+    this.isFull = this.#earlierCalls.length >= this.#callLimit;
+    const call: Proposal = this.isFull
+      ? rejected(
+          this.#scope,
+          part,
+          `This call, and any after it, put the step ${overLimit(limits, 'callsPerStep')}.`,
+        )
+      : await propose(this.#scope, part, this.#earlierCalls);
+    this.#earlierCalls.push({ toolName: call.toolName, input: call.input });
+    this.#held.push({ type: 'propose', parts: this.#parts.splice(0), call });
+    return call.gate.kind === 'approval' ? this.#held.splice(0) : [];
+  }
+
+  #kept(value: Json): Json {
+    if (jsonFlaw(value, this.#scope.services.limits.jsonDepth)) {
+      throw new UnusableStep(
+        'invalid_model_part',
+        'The model sent provider data that is not JSON, or too deep.',
+      );
+    }
+    this.#count(jsonBytes(value));
+    return copyJson(value);
+  }
+
+  #count(bytes: number): void {
+    const { limits } = this.#scope.services;
+    this.#bytes += bytes;
+    if (this.#bytes > limits.stepTextBytes) {
+      throw new UnusableStep('too_large', `The text of one step went ${overLimit(limits, 'stepTextBytes')}.`);
+    }
+  }
+}
+
+function asPart(value: unknown): ModelPart {
+  const { data, error } = modelPartSchema.safeParse(value);
+  if (data) return data;
+  const problems = error.issues.map(({ path, message }) => `${path.join('.') || 'the part'}: ${message}`);
+  throw new UnusableStep('invalid_model_part', `The model yielded no ModelPart. ${problems.join('; ')}`);
+}

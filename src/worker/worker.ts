@@ -1,0 +1,66 @@
+import type { Agent } from '../domain/agent.ts';
+import type { Engine } from '../engine/engine.ts';
+import { reconcile } from '../engine/reconciler.ts';
+import { Consumer, type Processor } from '../queues/consumer.ts';
+import { Slots } from '../queues/slots.ts';
+import { Run, type RunSettings } from './run.ts';
+import { serve } from './served-agent.ts';
+import { closeOnSigterm } from './sigterm.ts';
+
+export interface WorkerOptions {
+  agents: Record<string, Agent>;
+  /** Runs at once, across all its agents. Default 256. */
+  concurrency?: number;
+  /** Default true. If nothing else listens for SIGTERM, the process then ends as it would have. */
+  closeOnSigterm?: boolean;
+}
+
+export interface Worker {
+  /** Stops taking work, lets calls in flight store their receipts, and hands model steps over. */
+  close(this: void): Promise<void>;
+}
+
+/** How long a closing worker still holds a receipt for a Redis that is down. */
+const LAST_RECEIPTS_MS = 30_000;
+
+export function startWorker(engine: Engine, options: WorkerOptions): Worker {
+  const served = Object.entries(options.agents).map(([name, agent]) => [name, serve(agent)] as const);
+  const stop = new AbortController();
+  let closingSince = Infinity;
+  const holdsReceipts = () => performance.now() - closingSince < LAST_RECEIPTS_MS;
+
+  const slots = new Slots(options.concurrency ?? 256);
+  const consumers = served.map(
+    ([name, agent]) =>
+      new Consumer(name, engine.services.jobs, slots, processor({ engine, agent, holdsReceipts })),
+  );
+  void reconcile(engine, Object.keys(options.agents), stop.signal);
+
+  let closed: Promise<void> | undefined;
+  const close = () => (closed ??= shutDown());
+  const forgetSigterm = options.closeOnSigterm === false ? undefined : closeOnSigterm(close);
+
+  async function shutDown(): Promise<void> {
+    closingSince = performance.now();
+    stop.abort();
+    await Promise.all(consumers.map((consumer) => consumer.close()));
+    forgetSigterm?.();
+  }
+
+  return { close };
+}
+
+function processor(settings: RunSettings): Processor {
+  const { engine } = settings;
+  return {
+    start: (run, jobId) => new Run(run, jobId, settings),
+    async lose({ conversationId, turnId, runId }, jobId) {
+      // If this fails, the reconciler finds the job gone and says the same. The job's other runs go on.
+      const lost = await engine
+        .apply(conversationId, { type: 'lose', turnId, runId, jobId })
+        .catch(() => undefined);
+      if (lost?.entries.length)
+        engine.services.logger.warn({ conversationId, turnId }, 'A turn lost its worker');
+    },
+  };
+}
