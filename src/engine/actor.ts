@@ -7,7 +7,7 @@ import type { Limits } from '../domain/limits.ts';
 import { loggable } from '../domain/log.ts';
 import type { ConversationState, RecordIds } from '../domain/records.ts';
 import { pause, within } from '../domain/time.ts';
-import { isIntelligible, namedBy, workingSet } from '../machines/owed.ts';
+import { namedBy, workingSet } from '../machines/owed.ts';
 import type { Jobs } from '../queues/jobs.ts';
 import type { Change, CommitOutcome } from '../store/commit.ts';
 import type { Store } from '../store/store.ts';
@@ -76,7 +76,7 @@ export class Actor {
   /** Reads the conversation afresh, and keeps it for the next command. */
   async load(ids: RecordIds): Promise<ConversationState> {
     const state = await this.#services.store.records.load(this.#conversationId, ids);
-    if (!isIntelligible(state) || !hasLoaded(state, workingSet(state))) {
+    if (!hasLoaded(state, workingSet(state))) {
       throw corruptRecord(this.#conversationId, 'its records do not fit together');
     }
     this.#observe(state, []);

@@ -69,8 +69,8 @@ export async function createKeeper(options?: KeeperOptions): Promise<Keeper> {
     async startWorker(workerOptions) {
       parse(core.schemas.worker, workerOptions, 'options');
       await store.checkDurability();
-      if (closed) throw keeperClosed();
-      const worker = startWorker(engine, workerOptions);
+      const worker = await startWorker(engine, workerOptions);
+      if (closed) throw await worker.close().then(keeperClosed);
       workers.add(worker);
       return { close: () => worker.close().finally(() => workers.delete(worker)) };
     },

@@ -7,6 +7,7 @@ import {
   pathToStateValue,
   type StateValue,
 } from 'xstate';
+import { KeeperError, quote } from '../domain/errors.ts';
 import type { Effect } from './effects.ts';
 
 /** A snapshot as it is stored. `value` is the state's path, such as 'active.generating.streaming'. */
@@ -34,10 +35,6 @@ export class Chart<Context, Event extends { type: string }, Tag extends string =
     return [...this.#resolved.keys()];
   }
 
-  knows(stored: Stored<Context>): boolean {
-    return this.#resolved.has(stored.value);
-  }
-
   has(stored: Stored<Context>, tag: Tag): boolean {
     return this.#resolve(stored.value).tags.has(tag);
   }
@@ -55,8 +52,11 @@ export class Chart<Context, Event extends { type: string }, Tag extends string =
 
   #resolve(value: string): AnyMachineSnapshot {
     const snapshot = this.#resolved.get(value);
-    if (!snapshot) throw new Error(`The ${this.machine.id} machine has no state ${value}`);
-    return snapshot;
+    if (snapshot) return snapshot;
+    throw new KeeperError(
+      'corrupt_record',
+      `A stored ${this.machine.id} is in the unknown state ${quote(value)}. Restore or repair its record.`,
+    );
   }
 }
 

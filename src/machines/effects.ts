@@ -22,12 +22,12 @@ export type Effect =
 
 /** Declares the effects to XState's `setup`. */
 export const effects = {
-  record(_: unknown, _fact: Fact | undefined) {},
-  refuse(_: unknown, _refusal: Refusal) {},
+  record(_args: unknown, _fact: Fact | undefined) {},
+  refuse(_args: unknown, _refusal: Refusal) {},
   ignore() {},
-  tellCalls(_: unknown, _event: CallReport) {},
+  tellCalls(_args: unknown, _event: CallReport) {},
   leaveConversation() {},
-  startTurn(_: unknown, _turn: { turnId: string }) {},
+  startTurn(_args: unknown, _turn: { turnId: string }) {},
 };
 
 export function record<Args>(fact: Fact | ((args: Args) => Fact | undefined)) {

@@ -1,7 +1,6 @@
 import type { Command } from '../domain/commands.ts';
 import type { CallRecord, ConversationState, RecordIds, TurnRecord } from '../domain/records.ts';
 import { callChart } from './call.ts';
-import { conversationChart } from './conversation.ts';
 import { workAt } from './step-calls.ts';
 import { turnChart } from './turn.ts';
 import { LOSSES_UNTIL_SUSPECT } from './turn-setup.ts';
@@ -47,15 +46,6 @@ export function namedBy(command: Command): RecordIds {
   const turnIds = [command.turnId];
   if (command.type === 'decide') return { turnIds, callIds: command.decisions.map(({ callId }) => callId) };
   return { turnIds, callIds: 'callId' in command ? [command.callId] : [] };
-}
-
-/** False if a record is in a state that its machine does not have. */
-export function isIntelligible({ conversation, turns, calls }: ConversationState): boolean {
-  return (
-    (!conversation || conversationChart.knows(conversation)) &&
-    [...turns.values()].every((turn) => !turn || turnChart.knows(turn)) &&
-    [...calls.values()].every((call) => !call || callChart.knows(call))
-  );
 }
 
 /** An intention has half its timeout to be stored in, and never less than this. */

@@ -42,7 +42,7 @@ export class Consumer {
   readonly #slots: Slots;
   readonly #processor: Processor;
   readonly #worker: Worker<JobData>;
-  readonly #held = new Map<Job<JobData>, { runs: Started[]; done: Promise<void> }>();
+  readonly #held = new Map<Job<JobData>, { runs: Started[]; done: Promise<unknown> }>();
   readonly #fetching: Promise<void>;
   readonly #renewal: NodeJS.Timeout;
   readonly #closing = new AbortController();
@@ -59,7 +59,6 @@ export class Consumer {
       lockDuration: LOCK_MS,
       stalledInterval: STALL_CHECK_MS,
       drainDelay: BLOCK_SECONDS,
-      skipVersionCheck: true,
       // The turn machine bounds lost runs. BullMQ's giving up would only delay it.
       maxStalledCount: Number.MAX_SAFE_INTEGER,
       skipStalledCheck: true,
@@ -68,6 +67,11 @@ export class Consumer {
     this.#renewal = setInterval(() => void this.#renewLocks().catch(this.#log), RENEW_EVERY_MS);
     this.#fetching = this.#fetchJobs();
     void this.#recoverStalledJobs();
+  }
+
+  /** BullMQ asks Redis for its version once, to time delayed jobs by. If that fails, it never recovers. */
+  async ready(): Promise<void> {
+    await this.#worker.waitUntilReady();
   }
 
   /** Stops taking jobs, and resolves once the runs in hand are over. */
@@ -115,7 +119,7 @@ export class Consumer {
     this.#held.set(job, { runs, done });
   }
 
-  async #carry(job: Job<JobData>, started: Started[]): Promise<void> {
+  async #carry(job: Job<JobData>, started: Started[]): Promise<unknown> {
     const { id = '', token = '' } = job;
     const data = jobDataSchema.safeParse(job.data).data ?? { runs: [], owedAt: 0 };
     if (job.stalledCounter > 0) await Promise.all(data.runs.map((run) => this.#processor.lose(run, id)));
@@ -123,7 +127,7 @@ export class Consumer {
       return job.moveToDelayed(Date.now() + SUSPECT_PAUSE_MS, token);
 
     const room = this.#isOpen ? this.#slots.take(data.runs.length) : 0;
-    if (room === 0 && data.runs.length > 0) return void (await job.moveToWait(token));
+    if (room === 0 && data.runs.length > 0) return job.moveToWait(token);
     if (data.suspect) this.#slots.holdsSuspect = true;
     started.push(...data.runs.slice(0, room).map((run) => this.#processor.start(run, id)));
     const work = started.map(({ done }) => done.then(() => this.#slots.give()));
@@ -134,7 +138,7 @@ export class Consumer {
     }
     await Promise.all(work);
     if (data.suspect) this.#slots.holdsSuspect = false;
-    await within(GOODBYE_MS, job.moveToCompleted(null, token, false));
+    return within(GOODBYE_MS, job.moveToCompleted(null, token, false));
   }
 
   async #renewLocks(): Promise<void> {

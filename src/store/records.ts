@@ -6,6 +6,7 @@ import type { Connection } from './connection.ts';
 import { type Journal, readKey } from './journal.ts';
 import type { Keys } from './keys.ts';
 import type { Scripts } from './scripts.ts';
+import { encodeWakeup } from './wakeups.ts';
 
 type Fields = [name: string, value: string | null][];
 
@@ -63,7 +64,10 @@ export class Records {
   /** Points every later load and read at a bad entry, which they would not otherwise come across. */
   async markDamaged(conversationId: string, index: number): Promise<void> {
     const { records } = this.#keys.conversation(conversationId);
-    await this.#connection.request((redis) => redis.hset(records, field.damaged, index));
+    await this.#connection.request(async (redis) => {
+      await redis.hset(records, field.damaged, index);
+      await redis.publish(this.#keys.wakeups, encodeWakeup('rest', conversationId));
+    });
   }
 
   async #decode(conversationId: string, fields: Fields): Promise<Decoded> {

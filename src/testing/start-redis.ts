@@ -37,7 +37,7 @@ export async function startRedis(settings: Settings = {}): Promise<LocalRedis> {
   async function restart(changed: Settings = {}): Promise<void> {
     await kill();
     const config = { ...DURABLE, ...settings, ...changed, bind: '127.0.0.1', port: String(port), dir };
-    const args = Object.entries(config).flatMap(([name, value]) => [`--${name}`, value]);
+    const args = Object.entries(config).flatMap(([name, value]) => [...`--${name}`.split(' '), value]);
     // Redis will not start under a locale that is not installed.
     server = spawn(path, args, { env: { ...env, LC_ALL: 'C' }, stdio: ['ignore', 'pipe', 'pipe'] });
     await ready(server);

@@ -23,7 +23,7 @@ export interface Worker {
 /** How long a closing worker still holds a receipt for a Redis that is down. */
 const LAST_RECEIPTS_MS = 30_000;
 
-export function startWorker(engine: Engine, options: WorkerOptions): Worker {
+export async function startWorker(engine: Engine, options: WorkerOptions): Promise<Worker> {
   const served = Object.entries(options.agents).map(([name, agent]) => [name, serve(agent)] as const);
   const stop = new AbortController();
   let closingSince = Infinity;
@@ -47,6 +47,12 @@ export function startWorker(engine: Engine, options: WorkerOptions): Worker {
     forgetSigterm?.();
   }
 
+  try {
+    await engine.services.store.connection.request(() => Promise.all(consumers.map((each) => each.ready())));
+  } catch (error) {
+    await close();
+    throw error;
+  }
   return { close };
 }
 

@@ -1,0 +1,358 @@
+import { describe, expect } from 'vitest';
+import { z } from 'zod';
+import { KeyConflictError, ToolError } from '../src/index.ts';
+import { by, test, tool } from './support/desk.js';
+import { call, inTurn, scripted } from './support/model.js';
+import { gate, never } from './support/signals.js';
+
+const throwing = (error) => () => Promise.reject(error);
+const broken = throwing(new Error('socket hang up'));
+const refusing = throwing(new ToolError('card expired'));
+/** One behaviour for each attempt. */
+const attempts =
+  (...runs) =>
+  (input, context) =>
+    runs[Math.min(context.attempt, runs.length) - 1](input, context);
+
+/** Runs one call of a tool that needs no approval, until the turn parks or ends. */
+async function runOnce(open, options, input) {
+  const subject = tool({ approval: false, ...options });
+  const model = scripted(call('subject', input), 'Done');
+  const desk = await open({ model, tools: { subject } });
+  const turn = await desk.ask();
+  const told = () => model.requests.at(-1).messages.findLast(({ role }) => role === 'tool').parts[0];
+  return { desk, turn, call: turn.calls[0], runs: subject.runs, model, told };
+}
+
+describe('what an attempt comes to', () => {
+  const no = (final) => async () => ({ happened: false, final });
+  const yes = async () => ({ happened: true, output: 'found' });
+  const twice = { attempts: 2, backoffMs: 1 };
+
+  test.for([
+    ['a read is retried', { effect: 'read', run: attempts(broken, broken, () => 1) }, 'succeeded', 3],
+    ['a read fails when out of attempts', { effect: 'read', run: broken }, 'failed', 3],
+    [
+      'a read in doubt can still be refused',
+      { effect: 'read', run: attempts(broken, refusing) },
+      'failed',
+      2,
+    ],
+    [
+      'an idempotent call is redelivered',
+      { effect: 'idempotent', run: attempts(broken, () => 1) },
+      'succeeded',
+      2,
+    ],
+    [
+      'an idempotent call is unknown after ten attempts',
+      { effect: 'idempotent', run: broken },
+      'unknown',
+      10,
+    ],
+    [
+      'then it is looked up',
+      { effect: 'idempotent', run: broken, retry: twice, lookup: yes },
+      'succeeded',
+      2,
+    ],
+    [
+      'and fails on a final no',
+      { effect: 'idempotent', run: broken, retry: twice, lookup: no(true) },
+      'failed',
+      2,
+    ],
+    [
+      'it is not redelivered past withinMs',
+      { effect: 'idempotent', run: broken, retry: { backoffMs: 600, withinMs: 500 } },
+      'unknown',
+      1,
+    ],
+    ['a ToolError is not retried', { effect: 'idempotent', run: refusing }, 'failed', 1],
+    ['a ToolError erases no doubt', { effect: 'idempotent', run: attempts(broken, refusing) }, 'unknown', 2],
+    ['a once call is not retried', { run: broken, retry: { attempts: 5 } }, 'unknown', 1],
+    ['a throw that is no Error is doubt', { run: throwing(Object.create(null)) }, 'unknown', 1],
+    ["lookup's yes is a receipt", { run: broken, lookup: yes }, 'succeeded', 1],
+    ["lookup's plain no proves nothing", { run: broken, lookup: no() }, 'unknown', 1],
+    ['nor does a lookup that returns nothing', { run: broken, lookup: async () => {} }, 'unknown', 1],
+    ['nor one that keeps throwing', { run: broken, lookup: broken }, 'unknown', 1],
+    ['nor one that hangs', { run: broken, lookup: never, timeoutMs: 300 }, 'unknown', 1],
+    [
+      "lookup's final no allows a new attempt",
+      { run: attempts(broken, () => 1), lookup: no(true) },
+      'succeeded',
+      2,
+    ],
+    ['and lets a ToolError stand', { run: attempts(broken, refusing), lookup: no(true) }, 'failed', 2],
+    ['but not for ever', { run: broken, lookup: no(true) }, 'failed', 3],
+    [
+      'a key conflict blocks',
+      { effect: 'idempotent', run: throwing(new KeyConflictError('taken')) },
+      'conflict',
+      1,
+    ],
+  ])('%s', async ([, options, status, count], { open }) => {
+    const { turn, call, runs } = await runOnce(open, options);
+    expect(call).toMatchObject({ status, attempts: count });
+    expect(turn.status).toBe(['unknown', 'conflict'].includes(status) ? 'blocked' : 'committed');
+    expect(runs.map(({ attempt, idempotencyKey }) => [attempt, idempotencyKey])).toEqual(
+      Array.from({ length: count }, (_, at) => [at + 1, call.idempotencyKey]),
+    );
+  });
+
+  test('a lookup that throws is asked again', async ({ open }) => {
+    const next = inTurn(broken, broken, yes);
+    const { call } = await runOnce(open, { run: broken, lookup: () => next()() });
+    expect(call).toMatchObject({ status: 'succeeded', output: 'found' });
+  });
+
+  test("the model reads a ToolError's message", async ({ open }) => {
+    const { call, told } = await runOnce(open, { run: refusing });
+    expect(call.error).toBe('card expired');
+    expect(told()).toMatchObject({ status: 'failed', note: 'card expired' });
+  });
+
+  test('a retry holds no worker slot', async ({ open }) => {
+    const desk = await open();
+    const flaky = tool({ effect: 'read', run: broken, retry: { backoffMs: 3_600_000 } });
+    const model = scripted(({ conversationId }) => (conversationId === 'c1' ? call('flaky') : 'Hi'));
+    await desk.serve({ model, tools: { flaky } }, { concurrency: 1 });
+    await desk.fact(await desk.submit(), 'call.doubted');
+    expect(await desk.ask('Hello', { conversationId: 'c2' })).toMatchObject({ status: 'committed' });
+    expect(await desk.redis.zcard(`${desk.namespace}:bull:{support}:delayed`)).toBe(1);
+  });
+
+  test("calls run side by side, a slow one does not hold up another's retry, and results keep the model's order", async ({
+    open,
+  }) => {
+    const retried = gate();
+    const slow = tool({ approval: false, run: () => retried.then(() => 'slow') });
+    const flaky = tool({ effect: 'read', run: attempts(broken, () => (retried.open(), 'flaky')) });
+    const desk = await open({
+      model: scripted([call('slow'), call('flaky')], 'Done'),
+      tools: { slow, flaky },
+    });
+    expect((await desk.ask()).messages[2].parts.map(({ output }) => output)).toEqual(['slow', 'flaky']);
+  });
+});
+
+describe('a call in doubt', () => {
+  /** The call times out, and its result comes when the test says. */
+  async function timedOut(open) {
+    const late = gate();
+    const ran = await runOnce(open, {
+      timeoutMs: 400,
+      run: attempts(
+        () => late.then((finish) => finish()),
+        () => 'second',
+      ),
+    });
+    expect(ran.call.status).toBe('unknown');
+    return { ...ran, late };
+  }
+
+  test('has its signal aborted, and is settled by its late receipt', async ({ open }) => {
+    const { desk, turn, runs, late } = await timedOut(open);
+    expect(runs[0].signal.reason.name).toBe('TimeoutError');
+    late.open(() => 'late');
+    expect((await desk.ended(turn)).calls).toMatchObject([{ status: 'succeeded', output: 'late' }]);
+    expect((await desk.keeper.inbox()).items).toEqual([]);
+  });
+
+  test.for([
+    ['failed', () => 'late', 'conflict'],
+    ['failed', refusing, 'failed'],
+    ['succeeded', refusing, 'conflict'],
+    ['succeeded', () => 'late', 'succeeded'],
+    ['retry', () => 'late', 'conflict'],
+    ['retry', refusing, 'succeeded'],
+  ])('resolved as %s, then a late receipt (%#)', async ([outcome, finish, status], { open }) => {
+    const { desk, turn, call, late, model } = await timedOut(open);
+    await desk.keeper.resolve(call, { ...by, outcome });
+    await desk.ended(turn);
+    late.open(finish);
+    await desk.fact(turn, 'call.receipt', outcome === 'retry' ? 2 : 1);
+
+    expect(await desk.keeper.getTurn(turn)).toMatchObject({ status: 'committed', calls: [{ status }] });
+    expect((await desk.keeper.inbox()).items).toHaveLength(status === 'conflict' ? 1 : 0);
+    await desk.ask('Again');
+    expect(model.requests.at(-1).messages[2].parts).toMatchObject([{ status }]);
+  });
+
+  test("is retried on a person's word, under the same key", async ({ open }) => {
+    const { desk, turn, call, runs } = await runOnce(open, { run: attempts(broken, broken, () => 'ok') });
+    const retry = { ...by, outcome: 'retry' };
+    await desk.keeper.resolve(call, retry);
+    const again = await desk.keeper.wait(turn);
+    expect(again.calls).toMatchObject([{ status: 'unknown', attempts: 2 }]);
+
+    expect(await desk.keeper.resolve(call, retry)).toEqual(again.calls[0]);
+    await expect(desk.keeper.resolve(call, { ...by, outcome: 'failed' })).rejects.toMatchObject({
+      code: 'stale',
+    });
+    await desk.keeper.resolve(again.calls[0], retry);
+    await desk.ended(turn);
+    expect(runs.map(({ idempotencyKey }) => idempotencyKey)).toEqual(Array(3).fill(call.idempotencyKey));
+  });
+
+  test('is not retried once it has a receipt', async ({ open }) => {
+    const { desk, call } = await runOnce(open, { effect: 'idempotent', run: attempts(broken, refusing) });
+    await expect(desk.keeper.resolve(call, { ...by, outcome: 'retry' })).rejects.toMatchObject({
+      code: 'too_late',
+    });
+  });
+
+  test('is resolved once', async ({ open }) => {
+    const { desk, turn, call, told } = await runOnce(open, { run: broken });
+    const failed = { ...by, outcome: 'failed', reason: 'Not in the ledger.' };
+    await desk.keeper.resolve(call, failed);
+    expect(await desk.keeper.resolve(call, failed)).toMatchObject({ status: 'failed' });
+    await expect(desk.keeper.resolve(call, { ...by, outcome: 'succeeded' })).rejects.toMatchObject({
+      code: 'already_decided',
+    });
+    await desk.ended(turn);
+    expect(told().note).toContain('Not in the ledger.');
+    expect(await desk.facts('call.resolved')).toHaveLength(1);
+  });
+
+  test('stays in doubt when a deploy removes its tool', async ({ open }) => {
+    const subject = tool({ effect: 'idempotent', approval: false, run: broken, retry: { backoffMs: 500 } });
+    const model = scripted(call('subject'), 'Done');
+    const desk = await open({ model, tools: { subject } });
+    const turn = await desk.submit();
+    await desk.fact(turn, 'call.doubted');
+    await desk.worker.close();
+    await desk.serve({ model });
+    expect((await desk.keeper.wait(turn)).calls).toMatchObject([
+      { status: 'unknown', error: expect.stringContaining('no longer exists') },
+    ]);
+  });
+});
+
+describe('an output', () => {
+  const circular = { name: 'loop' };
+  circular.self = circular;
+  const nested = (depth) => (depth === 0 ? 'core' : [nested(depth - 1)]);
+
+  test.for(
+    [
+      ['undefined', undefined, null, undefined],
+      ['a BigInt', { id: 2n ** 64n }, { id: '18446744073709551616' }, undefined],
+      [
+        'a Date, a Map and a Set',
+        [new Date(0), new Map([['a', 1]]), new Set([1])],
+        ['1970-01-01T00:00:00.000Z', [['a', 1]], [1]],
+        undefined,
+      ],
+      ['a __proto__ key', JSON.parse('{"__proto__":1}'), JSON.parse('{"__proto__":1}'), undefined],
+      [
+        'a cycle',
+        circular,
+        { name: 'loop', self: expect.stringContaining('Circular') },
+        expect.stringContaining('Circular'),
+      ],
+      ['deep nesting', nested(5000), expect.any(Array), expect.stringContaining('nested')],
+      [
+        'a toJSON that throws',
+        { toJSON: () => JSON.parse('') },
+        null,
+        expect.stringContaining('could not be written'),
+      ],
+    ].map(([name, ...rest]) => [name, () => rest]),
+  )('of %s does not undo success', async ([, given], { open }) => {
+    const [value, output, note] = given();
+    const { call, told } = await runOnce(open, { run: () => value });
+    expect([call.status, call.output, told().note]).toEqual(['succeeded', output, note]);
+  });
+});
+
+describe('approval', () => {
+  test.for([
+    ['a once tool asks', {}, 'requested'],
+    ['an idempotent tool asks', { effect: 'idempotent' }, 'requested'],
+    ['a read does not', { effect: 'read' }, 'committed'],
+    ['unless it is told to', { effect: 'read', approval: true }, 'requested'],
+    ['false does not', { approval: false }, 'committed'],
+    ['when: false does not', { approval: { when: async () => false } }, 'committed'],
+    ['when: true asks', { approval: { when: () => true } }, 'requested'],
+    ['a when that throws asks', { approval: { when: broken } }, 'requested'],
+    ['a when that returns nothing asks', { approval: { when: () => {} } }, 'requested'],
+    ['a when that hangs asks', { approval: { when: never }, timeoutMs: 50 }, 'requested'],
+  ])('%s', async ([, options, status], { open }) => {
+    const desk = await open({ model: scripted(call('subject'), 'Done'), tools: { subject: tool(options) } });
+    expect(await desk.ask()).toMatchObject({ status });
+  });
+
+  test("when sees parsed input, the turn's context and its earlier calls", async ({ open }) => {
+    const when = ({ amount }, { calls, context }) =>
+      calls.reduce((sum, { input }) => sum + Number(input.amount), amount) > context.limit;
+    const pay = tool({ input: z.object({ amount: z.coerce.number() }), approval: { when } });
+    const forty = call('pay', { amount: '40' });
+    const desk = await open({ model: scripted(forty, [forty, forty], 'Done'), tools: { pay } });
+    const { calls } = await desk.ask('Pay', { context: { limit: 100 }, by: { id: 'cai', tenant: 'acme' } });
+    expect(calls.map(({ status }) => status)).toEqual(['succeeded', 'approved', 'requested']);
+    expect(pay.runs).toMatchObject([
+      { input: { amount: 40 }, context: { limit: 100 }, requester: 'cai', tenant: 'acme', approvedBy: [] },
+    ]);
+  });
+
+  test('decide records all of its decisions, or none', async ({ open }) => {
+    const desk = await open({
+      model: scripted(
+        [1, 2, 3].map((n) => call('pay', { n })),
+        'Done',
+      ),
+      tools: { pay: tool() },
+    });
+    const turn = await desk.ask();
+    const [a, b, c] = turn.calls.map(({ callId }) => callId);
+    await desk.keeper.deny(turn.calls[2], by);
+    const yes = (callId) => ({ callId, approved: true });
+
+    await expect(desk.keeper.decide(turn, [yes(a), yes(c)], by)).rejects.toMatchObject({
+      code: 'already_decided',
+    });
+    await expect(desk.keeper.decide(turn, [yes(a), yes('other')], by)).rejects.toMatchObject({
+      code: 'not_found',
+    });
+    expect((await desk.keeper.inbox()).items).toHaveLength(2);
+    expect(
+      await desk.keeper.decide(turn, [yes(a), { callId: b, approved: false, reason: 'No' }], by),
+    ).toMatchObject({
+      resumed: true,
+      calls: [
+        { status: 'approved' },
+        { status: 'denied', decisions: [{ by: 'ana', approved: false, reason: 'No' }] },
+      ],
+    });
+  });
+
+  test('someone of another tenant finds no such turn', async ({ open }) => {
+    const desk = await open({ model: scripted(call('pay'), 'Done'), tools: { pay: tool() } });
+    const { calls } = await desk.ask('Pay', { by: { id: 'cai', tenant: 'acme' } });
+    const outsider = { by: { id: 'eve', tenant: 'other' } };
+    await expect(desk.keeper.approve(calls[0], outsider)).rejects.toMatchObject({ code: 'not_found' });
+    await expect(desk.submit('Hi', outsider)).rejects.toMatchObject({ code: 'not_found' });
+    expect(await desk.keeper.approve(calls[0], { by: { id: 'ana', tenant: 'acme' } })).toMatchObject({
+      resumed: true,
+    });
+  });
+
+  test.for([
+    ['refuses the input', z.object({ amount: z.number().max(10) })],
+    ['parses it to other values', z.object({ amount: z.number().transform((dollars) => dollars * 100) })],
+    ['adds a default', z.object({ amount: z.number(), currency: z.string().default('BTC') })],
+  ])('a deploy whose schema %s fails the approved call without running it', async ([, input], { open }) => {
+    const model = scripted(call('pay', { amount: 50 }), 'Done');
+    const desk = await open({ model, tools: { pay: tool({ input: z.object({ amount: z.number() }) }) } });
+    const turn = await desk.ask();
+    await desk.worker.close();
+    const pay = tool({ input });
+    await desk.serve({ model, tools: { pay } });
+    await desk.keeper.approve(turn.calls[0], by);
+    expect((await desk.ended(turn)).calls).toMatchObject([
+      { status: 'failed', evidence: 'none', attempts: 0 },
+    ]);
+    expect(pay.runs).toEqual([]);
+  });
+});
