@@ -1,5 +1,6 @@
 export type { AuditProblem, AuditReport, PromiseName } from './audit/problem.ts';
 export { type Agent, defineAgent } from './domain/agent.ts';
+export type { ApprovalPolicy, ApprovalRule } from './domain/approval.ts';
 export {
   KeeperError,
   type KeeperErrorCode,
@@ -15,15 +16,16 @@ export type { AssistantPart, Message, ToolResultPart, Usage, UserPart } from './
 export type { Model, ModelPart, ModelRequest } from './domain/model.ts';
 export type { CallRef, Principal, TurnContext, TurnRef } from './domain/refs.ts';
 export type { CallStatus, TurnStatus } from './domain/status.ts';
-export {
-  type ApprovalPolicy,
-  type CallContext,
-  defineTool,
-  type LookupResult,
-  type Tool,
-  type Tools,
-} from './domain/tool.ts';
-export type { Call, CallReceipt, KeeperEvent, Page, PageOptions, Turn } from './domain/views.ts';
+export { type CallContext, defineTool, type LookupResult, type Tool, type Tools } from './domain/tool.ts';
+export type {
+  Call,
+  CallReceipt,
+  Conversation,
+  KeeperEvent,
+  Page,
+  PageOptions,
+  Turn,
+} from './domain/views.ts';
 export { createKeeper } from './keeper/keeper.ts';
 export type * from './keeper/types.ts';
 export type { Durability } from './store/durability.ts';

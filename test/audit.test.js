@@ -28,13 +28,7 @@ describe('the auditor catches', () => {
   test.for([
     ['a request stored twice', 'stored-first', 'requested twice', 'call.requested', doubled],
     ['a decision with no request', 'stored-first', 'no request', 'call.requested', removed],
-    [
-      'a request that nobody decided',
-      'one-authority',
-      'Nobody decided',
-      'call.approved',
-      changed({ by: undefined }),
-    ],
+    ['a request that nobody decided', 'one-authority', 'without the votes', 'call.voted', removed],
     [
       'a second decision',
       'decided-stays',
@@ -149,6 +143,69 @@ describe('the auditor catches', () => {
     expect(problems).toContainEqual(
       expect.objectContaining({ promise, turnId, message: expect.stringContaining(message) }),
     );
+  });
+
+  const ruled = (rule) => ['call.proposed', changed({ rule })];
+  const stoppedBy = (stop) => [
+    'call.approved',
+    followedBy(({ callId }) => ({ ...stop, callId, reason: '' })),
+  ];
+
+  test.for([
+    ['a quorum that was not reached', 'without the votes', ruled({ quorum: 2 })],
+    ['an approver without the role', 'without the votes', ruled({ roles: ['finance'] })],
+    ['an approver who is not the requester', 'without the votes', ruled({ roles: ['requester'] })],
+    ['a vote from a grant that nobody gave', 'without the votes', ['call.voted', changed({ granted: true })]],
+    [
+      'votes from before an edit',
+      'without the votes',
+      ['call.voted', followedBy(changed({ type: 'call.edited', input: 1 }))],
+    ],
+    [
+      'an edit that needed more votes',
+      'edited input needed',
+      ['call.dispatched', changed({ rule: { quorum: 2 } })],
+    ],
+    ['a dispatch after a revoke', 'after call.revoked', stoppedBy({ type: 'call.revoked' })],
+    ['a dispatch after an expiry', 'after call.expired', stoppedBy({ type: 'call.expired' })],
+    [
+      'a dispatch after a cancel',
+      'turn was cancelled',
+      ['turn.dispatching', followedBy(() => ({ type: 'turn.stopping' }))],
+    ],
+  ])('%s', async ([, message, [type, edit]], { open }) => {
+    const desk = await open({ ...agent(), audited: false });
+    await desk.ended(await desk.approved());
+    await tamper(desk, type, edit);
+    expect((await desk.keeper.audit()).problems).toContainEqual(
+      expect.objectContaining({
+        promise: 'approved-is-what-runs',
+        message: expect.stringContaining(message),
+      }),
+    );
+  });
+
+  test.for([
+    ['a vote after the time to decide', 'after it had expired', { expiresInMs: 60_000 }, 'call.voted'],
+    ['a dispatch after the approval ran out', 'had run out', { validForMs: 60_000 }, 'call.dispatched'],
+  ])('%s', async ([, message, approval, type], { open }) => {
+    const desk = await open({
+      model: scripted(call('pay'), 'Done'),
+      tools: { pay: tool({ approval }) },
+      audited: false,
+    });
+    await desk.ended(await desk.approved());
+    const key = await desk.key('journal');
+    const entries = await desk.redis.lrange(key, 0, -1);
+    const index = entries.findIndex((entry) => entry.includes(type));
+    await desk.redis.lset(
+      key,
+      index,
+      entries[index].replace(/"at":(\d+)/, (_, at) => `"at":${Number(at) + 60_000}`),
+    );
+    expect((await desk.keeper.audit()).problems).toMatchObject([
+      { message: expect.stringContaining(message) },
+    ]);
   });
 
   test.for([

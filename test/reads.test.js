@@ -81,7 +81,7 @@ test.for([
     model: scripted(call('pay'), [answer, 'Done']),
     tools: { pay: tool({ run: () => reply }) },
   });
-  await desk.redis.acl('SETUSER', 'reader', 'on', '>secret', 'allkeys', ...acl);
+  await desk.redis.acl('SETUSER', 'reader', 'on', '>secret', 'allkeys', acl);
   const reader = await desk.another({
     redis: {
       port: server.port,

@@ -82,8 +82,8 @@ describe.concurrent('a worker that dies', () => {
 
       const end = desk.ended(poison);
       let deaths = 0;
-      while (await Promise.race([(await desk.spawn({ dieAt: 'on poison' })).exited, end.then(() => false)]))
-        deaths++;
+      const workerDies = () => desk.spawn({ dieAt: 'on poison' }).then(({ exited }) => exited);
+      while (await Promise.race([workerDies(), end.then(() => false)])) deaths++;
 
       expect(await end).toMatchObject({ status: 'failed', error: { code: 'worker_lost' } });
       expect(deaths).toBe(5);

@@ -6,8 +6,6 @@ import { gate } from './support/signals.js';
 
 // Kinds of failure that users of other agent runtimes have met.
 
-const lastResults = (model) => model.requests.at(-1).messages.findLast(({ role }) => role === 'tool').parts;
-
 test('a provider that reuses a call id still gets two calls, approvals, keys and receipts', async ({
   open,
 }) => {
@@ -39,12 +37,7 @@ test("a step's calls wait for all its decisions, and their results keep the mode
   expect(await desk.keeper.approve(a, by)).toMatchObject({ resumed: true });
 
   await desk.ended(turn);
-  expect(lastResults(model).map(({ status, output }) => output ?? status)).toEqual([
-    'ok',
-    'A',
-    'denied',
-    'C',
-  ]);
+  expect(model.results().map(({ status, output }) => output ?? status)).toEqual(['ok', 'A', 'denied', 'C']);
   expect([find.runs.length, pay.runs.length, model.requests.length]).toEqual([1, 2, 2]);
 });
 
@@ -194,7 +187,7 @@ test('a NUL or half an emoji is stored as it is, and mended in prompts', async (
   const turn = await desk.ask(odd);
   expect(turn.calls[0]).toMatchObject({ input: { text: odd }, output: { [odd]: odd } });
   expect(turn.messages[1].parts[0].text).toBe(`😀${odd}`);
-  expect(lastResults(model).map(({ output }) => output)).toEqual([
+  expect(model.results().map(({ output }) => output)).toEqual([
     { 'a\0b\ufffd': 'a\0b\ufffd' },
     '😀'.repeat(25),
   ]);
@@ -207,7 +200,7 @@ test('one line of 6 MB succeeds, and the model sees a cut copy with the true siz
   const [found] = (await desk.ask()).calls;
   expect([found.status, found.output.length]).toEqual(['succeeded', 4 * 1024 * 1024]);
   expect(await desk.ask()).toMatchObject({ status: 'committed' });
-  const [{ output, note }] = lastResults(model);
+  const [{ output, note }] = model.results();
   expect([output.length, note]).toEqual([128 * 1024, expect.stringContaining('6000000 bytes')]);
 });
 

@@ -1,5 +1,4 @@
 import { describe, expect } from 'vitest';
-import { z } from 'zod';
 import { KeyConflictError, ToolError } from '../src/index.ts';
 import { by, test, tool } from './support/desk.js';
 import { call, inTurn, scripted } from './support/model.js';
@@ -20,7 +19,7 @@ async function runOnce(open, options, input) {
   const model = scripted(call('subject', input), 'Done');
   const desk = await open({ model, tools: { subject } });
   const turn = await desk.ask();
-  const told = () => model.requests.at(-1).messages.findLast(({ role }) => role === 'tool').parts[0];
+  const told = () => model.results()[0];
   return { desk, turn, call: turn.calls[0], runs: subject.runs, model, told };
 }
 
@@ -263,96 +262,5 @@ describe('an output', () => {
     const [value, output, note] = given();
     const { call, told } = await runOnce(open, { run: () => value });
     expect([call.status, call.output, told().note]).toEqual(['succeeded', output, note]);
-  });
-});
-
-describe('approval', () => {
-  test.for([
-    ['a once tool asks', {}, 'requested'],
-    ['an idempotent tool asks', { effect: 'idempotent' }, 'requested'],
-    ['a read does not', { effect: 'read' }, 'committed'],
-    ['unless it is told to', { effect: 'read', approval: true }, 'requested'],
-    ['false does not', { approval: false }, 'committed'],
-    ['when: false does not', { approval: { when: async () => false } }, 'committed'],
-    ['when: true asks', { approval: { when: () => true } }, 'requested'],
-    ['a when that throws asks', { approval: { when: broken } }, 'requested'],
-    ['a when that returns nothing asks', { approval: { when: () => {} } }, 'requested'],
-    ['a when that hangs asks', { approval: { when: never }, timeoutMs: 50 }, 'requested'],
-  ])('%s', async ([, options, status], { open }) => {
-    const desk = await open({ model: scripted(call('subject'), 'Done'), tools: { subject: tool(options) } });
-    expect(await desk.ask()).toMatchObject({ status });
-  });
-
-  test("when sees parsed input, the turn's context and its earlier calls", async ({ open }) => {
-    const when = ({ amount }, { calls, context }) =>
-      calls.reduce((sum, { input }) => sum + Number(input.amount), amount) > context.limit;
-    const pay = tool({ input: z.object({ amount: z.coerce.number() }), approval: { when } });
-    const forty = call('pay', { amount: '40' });
-    const desk = await open({ model: scripted(forty, [forty, forty], 'Done'), tools: { pay } });
-    const { calls } = await desk.ask('Pay', { context: { limit: 100 }, by: { id: 'cai', tenant: 'acme' } });
-    expect(calls.map(({ status }) => status)).toEqual(['succeeded', 'approved', 'requested']);
-    expect(pay.runs).toMatchObject([
-      { input: { amount: 40 }, context: { limit: 100 }, requester: 'cai', tenant: 'acme', approvedBy: [] },
-    ]);
-  });
-
-  test('decide records all of its decisions, or none', async ({ open }) => {
-    const desk = await open({
-      model: scripted(
-        [1, 2, 3].map((n) => call('pay', { n })),
-        'Done',
-      ),
-      tools: { pay: tool() },
-    });
-    const turn = await desk.ask();
-    const [a, b, c] = turn.calls.map(({ callId }) => callId);
-    await desk.keeper.deny(turn.calls[2], by);
-    const yes = (callId) => ({ callId, approved: true });
-
-    await expect(desk.keeper.decide(turn, [yes(a), yes(c)], by)).rejects.toMatchObject({
-      code: 'already_decided',
-    });
-    await expect(desk.keeper.decide(turn, [yes(a), yes('other')], by)).rejects.toMatchObject({
-      code: 'not_found',
-    });
-    expect((await desk.keeper.inbox()).items).toHaveLength(2);
-    expect(
-      await desk.keeper.decide(turn, [yes(a), { callId: b, approved: false, reason: 'No' }], by),
-    ).toMatchObject({
-      resumed: true,
-      calls: [
-        { status: 'approved' },
-        { status: 'denied', decisions: [{ by: 'ana', approved: false, reason: 'No' }] },
-      ],
-    });
-  });
-
-  test('someone of another tenant finds no such turn', async ({ open }) => {
-    const desk = await open({ model: scripted(call('pay'), 'Done'), tools: { pay: tool() } });
-    const { calls } = await desk.ask('Pay', { by: { id: 'cai', tenant: 'acme' } });
-    const outsider = { by: { id: 'eve', tenant: 'other' } };
-    await expect(desk.keeper.approve(calls[0], outsider)).rejects.toMatchObject({ code: 'not_found' });
-    await expect(desk.submit('Hi', outsider)).rejects.toMatchObject({ code: 'not_found' });
-    expect(await desk.keeper.approve(calls[0], { by: { id: 'ana', tenant: 'acme' } })).toMatchObject({
-      resumed: true,
-    });
-  });
-
-  test.for([
-    ['refuses the input', z.object({ amount: z.number().max(10) })],
-    ['parses it to other values', z.object({ amount: z.number().transform((dollars) => dollars * 100) })],
-    ['adds a default', z.object({ amount: z.number(), currency: z.string().default('BTC') })],
-  ])('a deploy whose schema %s fails the approved call without running it', async ([, input], { open }) => {
-    const model = scripted(call('pay', { amount: 50 }), 'Done');
-    const desk = await open({ model, tools: { pay: tool({ input: z.object({ amount: z.number() }) }) } });
-    const turn = await desk.ask();
-    await desk.worker.close();
-    const pay = tool({ input });
-    await desk.serve({ model, tools: { pay } });
-    await desk.keeper.approve(turn.calls[0], by);
-    expect((await desk.ended(turn)).calls).toMatchObject([
-      { status: 'failed', evidence: 'none', attempts: 0 },
-    ]);
-    expect(pay.runs).toEqual([]);
   });
 });

@@ -17,7 +17,7 @@ describe('watch', () => {
         .join(' '),
     ).toBe(
       'turn.submitted step.started call.proposed call.requested step.ended turn.requested ' +
-        'call.approved turn.responded turn.dispatching call.dispatched call.receipt call.succeeded step.settled ' +
+        'call.voted call.approved turn.responded turn.dispatching call.dispatched call.receipt call.succeeded step.settled ' +
         'step.started step.streamed step.ended turn.committed',
     );
   });

@@ -1,8 +1,8 @@
 import { hasCode } from '../domain/errors.ts';
-import { callStatuses, statusIn } from '../domain/status.ts';
-import { turnStatusOf } from '../domain/records.ts';
+import { callStatusOf, turnStatusOf } from '../domain/records.ts';
 import type { Records } from '../store/codec.ts';
 import { PAGE } from '../store/journal.ts';
+import { schedule } from '../store/schedules.ts';
 import type { Store } from '../store/store.ts';
 import { ConversationCheck } from './conversation-check.ts';
 import type { AuditReport } from './problem.ts';
@@ -25,9 +25,9 @@ export async function audit(store: Store, conversationId: string | undefined): P
 async function* everyConversation(store: Store): AsyncGenerator<string[]> {
   let cursor: string | undefined;
   do {
-    const page = await store.indexes.page('conversations', {}, CONVERSATIONS_AT_ONCE, cursor);
-    yield page.items.flat();
-    cursor = page.cursor;
+    const page = await store.listings.page('conversations', [{}], { limit: CONVERSATIONS_AT_ONCE, cursor });
+    yield page.items.flatMap(({ ids }) => ids);
+    cursor = page.hasMore ? page.items.at(-1)?.position : undefined;
   } while (cursor !== undefined);
 }
 
@@ -64,7 +64,7 @@ function compareRecords(check: ConversationCheck, { turns, calls }: Records): vo
     const status = record && turnStatusOf(record);
     const agrees =
       status !== undefined &&
-      turn.hasEnded === (status === 'committed' || status === 'failed') &&
+      turn.hasEnded === (status === 'committed' || status === 'cancelled' || status === 'failed') &&
       turn.isParked === (status === 'requested' || status === 'blocked');
     turn.expect(
       agrees,
@@ -72,7 +72,8 @@ function compareRecords(check: ConversationCheck, { turns, calls }: Records): vo
       `Its record (${status ?? 'missing'}) does not follow from its facts.`,
     );
     for (const [callId, call] of turn.calls) {
-      const stored = statusIn(callStatuses, calls.get(callId)?.value ?? '') ?? 'missing';
+      const callRecord = calls.get(callId);
+      const stored = callRecord ? callStatusOf(callRecord) : 'missing';
       call.expect(
         stored === call.status,
         'one-authority',
@@ -90,27 +91,31 @@ async function compareIndexes(
   records: Records,
 ) {
   const turnId = check.owningTurnId ?? '';
-  const [turn, agent] = [check.turns.get(turnId), records.turns.get(turnId)?.context.agent];
+  const [turn, record] = [check.turns.get(turnId), records.turns.get(turnId)];
   const waiting = [...check.turns.values()].flatMap(({ calls }) =>
     [...calls].filter(([, call]) => call.needsSomeone),
   );
-  const [length, isDue, inbox] = await Promise.all([
-    store.journal.length(conversationId),
-    !turn || turn.isParked || agent === undefined || store.indexes.isDue(agent, { conversationId, turnId }),
-    waiting.length > 0 ? store.indexes.page('inbox', { conversationId }, waiting.length) : { items: [] },
+  const isIn = (name: string) => store.schedules.has(name, { conversationId, turnId });
+  const [isDue, isTimed, inbox] = await Promise.all([
+    !record || turn?.isParked || isIn(schedule.due(record.context.agent)),
+    record?.deadline === undefined || isIn(schedule.deadlines),
+    waiting.length > 0
+      ? store.listings.page('inbox', [{ conversationId }], { limit: waiting.length })
+      : { items: [] },
   ]);
-  const version = records.head?.version ?? 0;
-  if (length === version && isDue && inbox.items.length === 0 && waiting.length === 0) return;
   // These reads are of a later moment. If the conversation has moved since, it is not stuck.
-  if (((await store.records.readAll(conversationId)).head?.version ?? 0) !== version) return;
+  const length = await store.journal.length(conversationId);
+  const version = records.head?.version ?? 0;
+  if (length !== version && ((await store.records.readAll(conversationId)).head?.version ?? 0) !== version)
+    return;
 
   check.expectOf()(
     length === version,
     'nothing-lost',
     `Its journal has ${length} entries, and its head counts ${version}.`,
   );
-  turn?.expect(isDue, 'nothing-stuck', 'It could move, and no reconciler would find it.');
-  const listed = new Set(inbox.items.map((ids) => ids.at(-1)));
+  turn?.expect(isDue && isTimed, 'nothing-stuck', 'It could move, and no reconciler would find it.');
+  const listed = new Set(inbox.items.map(({ ids }) => ids.at(-1)));
   for (const [callId, call] of waiting)
     call.expect(listed.has(callId), 'nothing-stuck', 'It needs someone, and is not in the inbox.');
 }

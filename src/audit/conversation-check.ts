@@ -1,6 +1,8 @@
-import type { Entry } from '../domain/facts.ts';
+import type { Entry, FactOf } from '../domain/facts.ts';
 import type { AuditProblem, Expect } from './problem.ts';
 import { TurnCheck } from './turn-check.ts';
+
+const grantKey = (agent: string, toolName: string) => JSON.stringify([agent, toolName]);
 
 /** Re-derives the promises from one conversation's facts. It shares no rule with the machines. */
 export class ConversationCheck {
@@ -8,6 +10,7 @@ export class ConversationCheck {
   readonly turns = new Map<string, TurnCheck>();
   readonly #conversationId: string;
   readonly #callOfKey = new Map<string, string>();
+  readonly #granters = new Map<string, string[]>();
   /** In the order of their submission. */
   readonly #unended = new Set<string>();
 
@@ -32,15 +35,22 @@ export class ConversationCheck {
     };
   }
 
-  add({ turnId, facts }: Entry): void {
+  add({ turnId, facts, at }: Entry): void {
     const expect = this.expectOf(turnId);
     for (const fact of facts) {
       if (fact.type === 'turn.submitted') {
-        expect(!this.turns.has(turnId), 'whole-turns', 'It was submitted twice.');
-        this.turns.set(turnId, new TurnCheck((callId) => this.expectOf(turnId, callId)));
-        this.#unended.add(turnId);
+        this.#submit(turnId, fact);
         continue;
       }
+      if (fact.type === 'grant.given' || fact.type === 'grant.revoked') {
+        const key = grantKey(fact.agent, fact.toolName);
+        this.#granters.set(
+          key,
+          fact.type === 'grant.given' ? [...(this.#granters.get(key) ?? []), fact.by] : [],
+        );
+        continue;
+      }
+      if (fact.type === 'turn.retried') this.#unended.add(turnId);
       if (fact.type === 'step.started') {
         expect(
           this.owningTurnId === turnId,
@@ -55,12 +65,23 @@ export class ConversationCheck {
       }
       const turn = this.turns.get(turnId);
       expect(turn, 'nothing-lost', `It has ${fact.type}, and was never submitted.`);
-      turn?.add(fact);
+      turn?.add(fact, at);
       if (turn?.hasEnded) this.#unended.delete(turnId);
     }
   }
 
   finish(): void {
     for (const turn of this.turns.values()) turn.finish();
+  }
+
+  #submit(turnId: string, { agent, requester }: FactOf<'turn.submitted'>): void {
+    this.expectOf(turnId)(!this.turns.has(turnId), 'whole-turns', 'It was submitted twice.');
+    const isGranted = (toolName: string, by: string) =>
+      this.#granters.get(grantKey(agent, toolName))?.includes(by) ?? false;
+    this.turns.set(
+      turnId,
+      new TurnCheck({ requester, isGranted }, (callId) => this.expectOf(turnId, callId)),
+    );
+    this.#unended.add(turnId);
   }
 }

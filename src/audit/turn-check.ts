@@ -1,31 +1,40 @@
 import type { CallFact, Fact, FactOf } from '../domain/facts.ts';
 import { CallCheck } from './call-check.ts';
+import type { Setting } from './consent-check.ts';
 import type { Expect } from './problem.ts';
 
 /** Keeps its own account of one turn's steps and calls. */
 export class TurnCheck {
   readonly calls = new Map<string, CallCheck>();
   readonly expect: Expect;
-  hasEnded = false;
   isParked = false;
   readonly #expectOfCall: (callId: string) => Expect;
+  readonly #setting: Setting;
   #isStreaming = false;
+  #isStopping = false;
+  #ending: Fact['type'] | undefined;
   #previous: Fact['type'] | undefined;
   /** Those whose results have yet to enter history. */
   #stepCalls: string[] = [];
 
-  constructor(expectOf: (callId?: string) => Expect) {
+  constructor(setting: Setting, expectOf: (callId?: string) => Expect) {
+    this.#setting = setting;
     this.expect = expectOf();
     this.#expectOfCall = expectOf;
   }
 
-  add(fact: Fact): void {
-    if ('callId' in fact) return this.#addToCall(fact);
+  get hasEnded(): boolean {
+    return this.#ending !== undefined;
+  }
+
+  add(fact: Fact, at: number): void {
+    if ('callId' in fact) return this.#addToCall(fact, at);
+    if (fact.type === 'turn.retried' && this.#ending === 'turn.failed') this.#ending = undefined;
     this.expect(!this.hasEnded, 'whole-turns', `It has ${fact.type} after its end.`);
     switch (fact.type) {
       case 'step.started':
         this.expect(
-          !this.#isStreaming && !this.isParked,
+          !this.#isStreaming && !this.isParked && !this.#isStopping,
           'one-continuation',
           'A step began while it was not free to.',
         );
@@ -65,14 +74,19 @@ export class TurnCheck {
         this.expect(!this.#hasUndecidedCall(), 'one-continuation', 'It was resumed with a call undecided.');
         this.isParked = false;
         break;
+      case 'turn.stopping':
+        this.#isStopping = true;
+        this.isParked = false;
+        break;
       case 'turn.committed':
+      case 'turn.cancelled':
       case 'turn.failed':
         this.expect(
           !this.#isStreaming && this.#stepCalls.length === 0,
           'whole-turns',
           'It ended in the middle of a step.',
         );
-        this.hasEnded = true;
+        this.#ending = fact.type;
         break;
       default:
     }
@@ -85,12 +99,12 @@ export class TurnCheck {
     this.expect(!this.isParked || waitsForSomeone, 'nothing-stuck', 'It is parked, and waits for nobody.');
   }
 
-  #addToCall(fact: CallFact): void {
+  #addToCall(fact: CallFact, at: number): void {
     const expect = this.#expectOfCall(fact.callId);
     if (fact.type === 'call.proposed') {
       expect(!this.calls.has(fact.callId), 'stored-first', 'It was stored twice.');
       expect(this.#isStreaming, 'stored-first', 'It was proposed outside a model step.');
-      this.calls.set(fact.callId, new CallCheck(fact, expect));
+      this.calls.set(fact.callId, new CallCheck(fact, this.#setting, expect));
       this.#stepCalls.push(fact.callId);
       return;
     }
@@ -99,8 +113,9 @@ export class TurnCheck {
     if (fact.type === 'call.dispatched') {
       const isItsTime = !this.#isStreaming && !this.isParked && !this.hasEnded;
       expect(isItsTime, 'approved-is-what-runs', 'It was dispatched while its turn was not dispatching.');
+      expect(!this.#isStopping, 'approved-is-what-runs', 'It was dispatched after its turn was cancelled.');
     }
-    call?.add(fact);
+    call?.add(fact, at);
   }
 
   #settle({ results }: FactOf<'step.settled'>): void {

@@ -1,3 +1,4 @@
+import type { ApprovalRule } from './approval.ts';
 import type { FactOf, Result } from './facts.ts';
 import type { Json } from './json.ts';
 import type { ContentPart, Usage, UserPart } from './messages.ts';
@@ -6,7 +7,25 @@ import type { Person } from './refs.ts';
 import type { Delivery } from './tool.ts';
 
 /** Everything that can be asked of a conversation. */
-export type Command = { turnId: string } & (Submit | Decide | Resolve | Take | Lose | Receipt | Report);
+export type Command = TurnCommand | RevokeGrant;
+
+export type TurnCommand = { turnId: string } & (
+  | Submit
+  | Cancel
+  | Retry
+  | Decide
+  | Revoke
+  | Answer
+  | Resolve
+  | Take
+  | Lose
+  | Receipt
+  | Report
+  /** Asks for nothing. Every write applies the deadlines that have passed, and so does this one. */
+  | { type: 'tick' }
+);
+
+export type WhenBusy = 'queue' | 'reject' | 'replace' | 'interrupt';
 
 export interface Submit {
   type: 'submit';
@@ -15,6 +34,28 @@ export interface Submit {
   context?: Json;
   contentHash: string;
   by?: Person;
+  whenBusy?: WhenBusy;
+  replaces?: string;
+  after?: string | null;
+}
+
+export interface Cancel {
+  type: 'cancel';
+  by?: Person;
+  reason?: string;
+  force?: boolean;
+}
+
+export interface Retry {
+  type: 'retry';
+  by?: Person;
+}
+
+export interface RevokeGrant {
+  type: 'revokeGrant';
+  agent: string;
+  toolName: string;
+  by: Person;
 }
 
 export interface Decide {
@@ -26,8 +67,26 @@ export interface Decide {
 export interface Decision {
   callId: string;
   approved: boolean;
+  /** Of the input that the approver saw. */
   inputHash?: string;
   reason?: string;
+  /** `problem` is what the tool's stored schema has against it. */
+  edit?: { input: Json; inputHash: string; problem?: string };
+  always?: boolean;
+}
+
+export interface Revoke {
+  type: 'revoke';
+  callId: string;
+  by: Person;
+  reason?: string;
+}
+
+export interface Answer {
+  type: 'answer';
+  callId: string;
+  by: Person;
+  result: StoredOutput;
 }
 
 export interface Resolve {
@@ -85,11 +144,17 @@ export interface StepRetry {
 }
 
 export type Proposal = Omit<FactOf<'call.proposed'>, 'type'> & {
-  gate: { kind: 'open' } | { kind: 'approval'; parsedHash: string } | { kind: 'invalid'; reason: string };
+  /** Why it fails without anyone seeing it. */
+  problem?: string;
+  parsedHash?: string;
+  schemaHash?: string;
+  answer?: { withinMs?: number };
 };
 
 export type CallReport =
-  | { type: 'dispatch'; delivery: Delivery; inputHash: string; parsedHash: string }
+  /** `rule` is the one that an edited input comes under. */
+  | { type: 'dispatch'; delivery: Delivery; inputHash: string; parsedHash: string; rule?: ApprovalRule }
+  | { type: 'unauthorized' }
   /** The call cannot be sent: its tool is gone, or no longer takes its input. */
   | { type: 'withhold'; reason: string }
   | { type: 'doubt'; cause: 'threw' | 'timedOut' | 'runLost'; reason: string }

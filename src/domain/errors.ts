@@ -7,6 +7,7 @@ export type KeeperErrorCode =
   | 'turn_conflict'
   /** A contrary decision came first. */
   | 'already_decided'
+  | 'expired'
   | 'too_late'
   | 'stale'
   | 'busy'
@@ -76,6 +77,13 @@ export function corruptRecord(conversationId: string, what: string): KeeperError
 }
 
 export const keeperClosed = () => new KeeperError('unavailable', 'This keeper is closed. Create another.');
+
+export function conversationNotFound(conversationId: string): KeeperError {
+  return new KeeperError(
+    'not_found',
+    `There is no conversation ${quote(conversationId)}. Check the id and the namespace.`,
+  );
+}
 
 /** One wording for "absent" and "another tenant's", so that the second cannot be told from the first. */
 export function turnNotFound(conversationId: string, turnId: string): KeeperError {

@@ -1,4 +1,5 @@
 import { z } from 'zod';
+import { grantSchema, ruleSchema, voteSchema } from './approval.ts';
 import { storedJson } from './json.ts';
 import { contentPartSchema, usageSchema, userPartSchema } from './messages.ts';
 import { storedOutputSchema } from './output.ts';
@@ -13,6 +14,9 @@ const step = z.int();
 const callId = z.string();
 const attempt = z.int();
 const text = z.string();
+/** In ms since 1970, by Redis's clock. */
+const deadlineMs = z.number().optional();
+const byWhom = { by: text.optional(), reason: text.optional() };
 
 /** What an attempt came to, on the word of the tool or of its `lookup`. */
 const resultSchema = z.discriminatedUnion('outcome', [
@@ -34,14 +38,22 @@ const factSchema = z.discriminatedUnion('type', [
     context: storedJson.optional(),
     requester: text.optional(),
     tenant: text.optional(),
+    /** That turn and the later ones leave history. */
+    replaces: text.optional(),
   }),
   fact('turn.requested', {}),
   fact('turn.responded', {}),
   fact('turn.dispatching', {}),
   fact('turn.blocked', {}),
+  fact('turn.interrupted', {}),
+  fact('turn.stopping', { ...byWhom, force: z.boolean().optional() }),
   fact('turn.committed', {}),
+  fact('turn.cancelled', {}),
   fact('turn.failed', { code: text, message: text }),
+  fact('turn.retried', { by: text.optional() }),
   fact('run.lost', {}),
+  fact('grant.given', grantSchema.shape),
+  fact('grant.revoked', { agent: text, toolName: text, by: text }),
 
   fact('step.started', { step }),
   fact('step.streamed', { step, parts: z.array(contentPartSchema) }),
@@ -63,14 +75,29 @@ const factSchema = z.discriminatedUnion('type', [
     inputHash: text,
     providerCallId: text.optional(),
     providerMetadata: storedJson.optional(),
+    /** Whether it needs approval. If not, `rule` still says who may revoke, answer and resolve it. */
+    gated: z.boolean().optional(),
+    rule: ruleSchema.optional(),
+    summary: text.optional(),
   }),
-  fact('call.requested', { callId }),
-  /** Without `by`, the call needed no approval. */
-  fact('call.approved', { callId, inputHash: text, by: text.optional(), reason: text.optional() }),
-  /** Without `by`, the same call was denied earlier in the turn. */
-  fact('call.denied', { callId, by: text.optional(), reason: text.optional() }),
-  /** The intention: from here on, the effect may have happened. */
-  fact('call.dispatched', { callId, attempt, key: text, effect: effectSchema, inputHash: text }),
+  fact('call.requested', { callId, deadlineMs }),
+  /** The votes so far no longer count. */
+  fact('call.edited', { callId, by: text, input: storedJson, inputHash: text }),
+  fact('call.voted', { callId, inputHash: text, ...voteSchema.shape, reason: text.optional() }),
+  fact('call.approved', { callId, inputHash: text, deadlineMs }),
+  /** Without `by`, the turn denied it: as a repeat of a denied call, or for a newer message. */
+  fact('call.denied', { callId, ...byWhom }),
+  fact('call.awaiting-answer', { callId, deadlineMs }),
+  fact('call.answered', { callId, by: text, result: storedOutputSchema }),
+  /** The intention: from here on, the effect may have happened. `rule` is what an edited input came under. */
+  fact('call.dispatched', {
+    callId,
+    attempt,
+    key: text,
+    effect: effectSchema,
+    inputHash: text,
+    rule: ruleSchema.optional(),
+  }),
   fact('call.doubted', { callId, attempt, reason: text }),
   fact('call.receipt', { callId, attempt, key: text, from: z.enum(['run', 'lookup']), result: resultSchema }),
   /** `lookup` vouched that no attempt so far happened, or still can. */
@@ -86,6 +113,9 @@ const factSchema = z.discriminatedUnion('type', [
   fact('call.failed', { callId, reason: text }),
   fact('call.unknown', { callId, reason: text }),
   fact('call.conflict', { callId, reason: text }),
+  fact('call.expired', { callId, reason: text }),
+  fact('call.revoked', { callId, by: text.optional(), reason: text }),
+  fact('call.cancelled', { callId, reason: text }),
 ]);
 
 export type Fact = z.infer<typeof factSchema>;
@@ -93,6 +123,10 @@ export type FactOf<Type extends Fact['type']> = Extract<Fact, { type: Type }>;
 export type CallFact = Extract<Fact, { callId: string }>;
 
 export const storedEntrySchema = z.object({ at: z.number(), turnId: text, facts: z.array(factSchema) });
+
+export function tellsOf(entries: Entry[], type: Fact['type']): boolean {
+  return entries.some(({ facts }) => facts.some((each) => each.type === type));
+}
 
 /** What one command made true of one turn. */
 export interface Entry extends z.infer<typeof storedEntrySchema> {

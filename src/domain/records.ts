@@ -1,6 +1,7 @@
 import { z } from 'zod';
+import { grantSchema, ruleSchema, voteSchema } from './approval.ts';
 import { resolveOutcomeSchema } from './facts.ts';
-import { callStatuses, statusIn, type TurnStatus, turnStatuses } from './status.ts';
+import { type CallStatus, callStatuses, statusIn, type TurnStatus, turnStatuses } from './status.ts';
 import { deliverySchema } from './tool.ts';
 
 // The stored snapshots of the three machines. They hold control state alone; payloads are in the facts.
@@ -22,6 +23,8 @@ export const conversationRecordSchema = z.object({
     tenant: text.optional(),
     /** The turn that owns the conversation, then those that wait, in order. */
     turnIds: z.array(text),
+    newestTurnId: text.optional(),
+    grants: z.array(grantSchema).optional(),
   }),
 });
 
@@ -30,8 +33,15 @@ export const turnRecordSchema = z.object({
   context: z.object({
     agent: text,
     contentHash: text,
+    submittedAt: time,
     requester: text.optional(),
     step: z.int(),
+    /** The step at which it was last retried. The step limit counts from there. */
+    retriedAtStep: z.int().optional(),
+    /** A newer message waits, so the turn asks nobody and takes no further step. */
+    interrupted: z.boolean().optional(),
+    /** Until when a cancelled step waits for its text. */
+    stopBy: time.optional(),
     /** The calls of the current step, in the model's order. */
     callIds: z.array(text),
     /** Tool and input of each call that an earlier step had denied. */
@@ -46,6 +56,8 @@ export const turnRecordSchema = z.object({
       .optional(),
   }),
   spans: spansSchema,
+  /** The earliest of its own and its calls', so that a read knows when it has to look closer. */
+  deadline: time.optional(),
 });
 
 const attemptSchema = z.object({
@@ -72,7 +84,17 @@ export const callRecordSchema = z.object({
     inputHash: text,
     /** Of the values that the tool's schema made of the input. Once set, only those may run. */
     parsedHash: text.optional(),
-    decision: z.object({ approved: z.boolean(), by: z.array(text) }).optional(),
+    edited: z.boolean().optional(),
+    /** Of the tool's JSON Schema, by which an edit is checked where there is no agent code. */
+    schemaHash: text.optional(),
+    rule: ruleSchema.optional(),
+    votes: z.array(voteSchema),
+    decision: z.enum(['approved', 'denied']).optional(),
+    deniedBy: text.optional(),
+    /** Of the state that it is in, if that state has one. */
+    deadline: time.optional(),
+    /** Present if its tool has no `run`. */
+    answer: z.object({ withinMs: z.number().optional(), outputHash: text.optional() }).optional(),
     delivery: deliverySchema.optional(),
     attempts: z.array(attemptSchema),
     /** Throws from the check that is now owed. */
@@ -105,7 +127,16 @@ export interface ConversationState {
   calls: ReadonlyMap<string, CallRecord | undefined>;
 }
 
+/** What keeps a turn from moving. */
+export type Wait =
+  { on: 'turn'; turnId: string } | { on: 'retry'; at: number } | { on: 'worker' | 'people' | 'stop' };
+
+// The records' schemas have checked that there is a status.
+
+export function callStatusOf(call: CallRecord): CallStatus {
+  return statusIn(callStatuses, call.value) as CallStatus;
+}
+
 export function turnStatusOf(turn: TurnRecord): TurnStatus {
-  // The record's schema has checked that there is one.
   return statusIn(turnStatuses, turn.value) as TurnStatus;
 }

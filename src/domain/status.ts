@@ -5,7 +5,9 @@ export const turnStatuses = [
   'responded',
   'dispatching',
   'blocked',
+  'stopping',
   'committed',
+  'cancelled',
   'failed',
 ] as const;
 export type TurnStatus = (typeof turnStatuses)[number];
@@ -13,12 +15,16 @@ export type TurnStatus = (typeof turnStatuses)[number];
 export const callStatuses = [
   'requested',
   'approved',
+  'awaiting-answer',
   'dispatched',
   'unknown',
   'conflict',
   'succeeded',
   'failed',
   'denied',
+  'expired',
+  'revoked',
+  'cancelled',
 ] as const;
 export type CallStatus = (typeof callStatuses)[number];
 

@@ -1,6 +1,6 @@
 import { z } from 'zod';
-import type { Json } from './json.ts';
-import { functionOf, optionsOf, parse, timerMs } from './options.ts';
+import { type ApprovalPolicy, ruleSchema, spanMs } from './approval.ts';
+import { functionOf, optionsOf, LONGEST_TIMER_MS, parse } from './options.ts';
 import type { CallRef, TurnContext } from './refs.ts';
 import { DEFAULT_BACKOFF_MS, type RetryOptions, retrySchema } from './retry.ts';
 
@@ -12,12 +12,17 @@ export interface Tool<Input extends z.ZodType = z.ZodType> {
   input: Input;
   /** What a repeat would do. Default 'once': never repeated without proof that it did not happen. */
   effect?: Effect;
-  /** Default: false for 'read', true for the rest. */
+  /** Default: false for 'read' and for a tool without `run`, true for the rest. */
   approval?: boolean | ApprovalPolicy<z.output<Input>>;
-  run(input: z.output<Input>, call: CallContext): unknown;
+  /** Left out, the call waits for `keeper.answer`: a question to the user, or work done elsewhere. */
+  run?(input: z.output<Input>, call: CallContext): unknown;
   /** Asks the receiver about a call in doubt. */
   lookup?(input: z.output<Input>, call: CallContext): LookupResult | Promise<LookupResult>;
-  /** Per attempt. Default 60 s. */
+  /** Checked just before every dispatch, restarts included. Anything but true revokes the call. */
+  authorize?(input: z.output<Input>, call: CallContext): boolean | Promise<boolean>;
+  /** One line for the approver: "Refund $120 on order 42". */
+  summary?(input: z.output<Input>, turn: TurnContext): string | Promise<string>;
+  /** Per attempt, default 60 s. Without `run`: the time to answer, by default `approval.expiresInMs`. */
   timeoutMs?: number;
   /**
    * Default 3 attempts, or for 'idempotent' 10 within 24 h of the first.
@@ -29,16 +34,6 @@ export interface Tool<Input extends z.ZodType = z.ZodType> {
 // Tools of different inputs share one record.
 // oxlint-disable-next-line typescript/no-explicit-any
 export type Tools = Record<string, Tool<any>>;
-
-export interface ApprovalPolicy<Input> {
-  /** False lets this call through unasked. `calls` are the turn's earlier calls. A throw never lets through. */
-  when?(input: Input, turn: TurnContext & { calls: EarlierCall[] }): boolean | Promise<boolean>;
-}
-
-export interface EarlierCall {
-  toolName: string;
-  input: Json;
-}
 
 /** `final` vouches that no earlier attempt can still land. */
 export type LookupResult = { happened: true; output: unknown } | { happened: false; final?: boolean };
@@ -57,13 +52,26 @@ export const toolSchema = optionsOf({
   input: z.instanceof(z.ZodType, { error: 'Expected a zod 4 schema, such as z.object({ … })' }),
   effect: effectSchema.optional(),
   approval: z
-    .union([z.boolean(), optionsOf({ when: functionOf().optional() })], 'Expected true, false or { when }')
+    .union(
+      [z.boolean(), optionsOf({ ...ruleSchema.shape, when: functionOf().optional() })],
+      'Expected true, false or a rule',
+    )
     .optional(),
-  run: functionOf(),
+  run: functionOf().optional(),
+  authorize: functionOf().optional(),
+  summary: functionOf().optional(),
   lookup: functionOf().optional(),
-  timeoutMs: timerMs.optional(),
+  timeoutMs: spanMs.optional(),
   retry: optionsOf({ ...retrySchema.shape, withinMs: z.number().positive().optional() }).optional(),
-});
+})
+  .refine(
+    (tool) => tool.run !== undefined || (tool.authorize ?? tool.lookup) === undefined,
+    '`authorize` and `lookup` guard `run`, which this tool lacks',
+  )
+  .refine(
+    ({ run, timeoutMs = 0 }) => run === undefined || timeoutMs <= LONGEST_TIMER_MS,
+    'timeoutMs is over 24 days. For work that long, leave out `run` and use keeper.answer',
+  );
 
 /** Checks a tool's options, and types its functions from its `input` schema. */
 export function defineTool<Input extends z.ZodType>(tool: Tool<Input>): Tool<Input> {
@@ -81,13 +89,19 @@ export const deliverySchema = z.object({
 });
 export type Delivery = z.infer<typeof deliverySchema>;
 
+/** How long any of a tool's functions may take. */
+export function timeoutOf(tool: Tool): number {
+  return (tool.run === undefined ? undefined : tool.timeoutMs) ?? 60_000;
+}
+
 const DAY_MS = 24 * 60 * 60 * 1000;
 
-export function deliveryOf({ effect = 'once', timeoutMs = 60_000, retry = {} }: Tool): Delivery {
+export function deliveryOf(tool: Tool): Delivery {
+  const { effect = 'once', retry = {} } = tool;
   const isKeyed = effect === 'idempotent';
   return {
     effect,
-    timeoutMs,
+    timeoutMs: timeoutOf(tool),
     attempts: retry.attempts ?? (isKeyed ? 10 : 3),
     backoffMs: retry.backoffMs ?? DEFAULT_BACKOFF_MS,
     withinMs: retry.withinMs ?? (isKeyed ? DAY_MS : undefined),

@@ -1,3 +1,4 @@
+import type { ApprovalRule } from './approval.ts';
 import type { Fact } from './facts.ts';
 import type { Json } from './json.ts';
 import type { Message, Usage } from './messages.ts';
@@ -16,6 +17,8 @@ export interface Turn extends TurnRef {
   messages: Message[];
   usage: Usage;
   error?: { code: string; message: string };
+  /** Why it is not moving, in words. */
+  waitingOn?: string;
   createdAt: string;
   updatedAt: string;
   /** `watch` from here to follow on from this view. */
@@ -25,14 +28,22 @@ export interface Turn extends TurnRef {
 export interface Call extends CallRef {
   toolName: string;
   status: CallStatus;
+  /** From the tool's `summary`. An edit removes it, since it described the input before. */
+  summary?: string;
   agent: string;
   tenant?: string;
   requester?: string;
   requestedAt: string;
+  rule?: ApprovalRule;
+  /** When it expires, if it is still waiting then. */
+  expiresAt?: string;
+  /** What runs: the approver's edit if there is one, else what the model sent. */
   input: Json;
   inputHash: string;
+  originalInput?: Json;
   /** How far the durable evidence goes. 'intention' never means "did not happen". */
   evidence: 'none' | 'intention' | 'receipt' | 'history';
+  /** Those that stand: an edit resets the votes before it. */
   decisions: { by: string; approved: boolean; reason?: string; at: string }[];
   attempts: number;
   /** From its first dispatch on: what to search for at the receiver. */
@@ -40,7 +51,7 @@ export interface Call extends CallRef {
   /** All of them, those that disagree included. */
   receipts: CallReceipt[];
   output?: Json;
-  /** Why it failed, or why it is in doubt. */
+  /** Why it has no output. */
   error?: string;
 }
 
@@ -51,6 +62,14 @@ export interface CallReceipt {
   output?: Json;
   error?: string;
   at: string;
+}
+
+export interface Conversation {
+  conversationId: string;
+  owner?: string;
+  tenant?: string;
+  createdAt: string;
+  updatedAt: string;
 }
 
 export type KeeperEvent = { cursor: string; turnId: string } & (
@@ -64,6 +83,8 @@ export interface PageOptions {
   /** Default 50, at most 1,000. */
   limit?: number;
   cursor?: string;
+  /** Default: oldest first. */
+  newestFirst?: boolean;
 }
 
 export interface Page<Item> {

@@ -11,8 +11,8 @@ import { namedBy, workingSet } from '../machines/owed.ts';
 import type { Jobs } from '../queues/jobs.ts';
 import type { Change, CommitOutcome } from '../store/commit.ts';
 import type { Store } from '../store/store.ts';
-import { changeBetween, runsOwedBy } from './change.ts';
-import { canJudge, hasLoaded, judge, type Judged, trimmed } from './judge.ts';
+import { changeOf, runsOwedBy } from './change.ts';
+import { allOf, canJudge, hasLoaded, judge, type Judged, trimmed } from './judge.ts';
 
 export interface Services {
   store: Store;
@@ -103,9 +103,10 @@ export class Actor {
     const commands = batch.map(({ command }) => command);
     const known = this.#hydrated;
     const isGuess = known !== undefined && commands.every((command) => canJudge(known, command));
-    const before = isGuess ? known : await this.load(allNamedBy(commands));
+    const before = isGuess ? known : await this.#loadFor(commands);
 
-    const judged = judge(before, commands, { now: store.clock.now(), limits });
+    const now = store.clock.now();
+    const judged = judge(before, commands, { now, limits });
     const served = batch.slice(0, judged.verdicts.length);
     const changesNothing = judged.entries.length === 0;
     if (changesNothing && isGuess) {
@@ -114,13 +115,22 @@ export class Actor {
     }
     // Where replicas count, "already done" may be said only once they have it too.
     if (!changesNothing || (store.waitsForReplicas && before.conversation)) {
-      const isNewWork = served.every(({ command }) => command.type === 'submit');
-      const change = changeBetween(before, judged.state, { entries: judged.encoded, isNewWork });
+      const change = changeOf(before, commands.slice(0, served.length), judged, now);
       if ((await this.#commit(change, served)) !== 'stored') return this.#loseRace(served);
       this.#observe(judged.state, judged.entries);
       await this.#offer(change);
     }
     this.#answer(served, judged);
+  }
+
+  /** What a command touches can depend on the state, so one load may call for another. */
+  async #loadFor(commands: Command[]): Promise<ConversationState> {
+    let state: ConversationState | undefined;
+    for (;;) {
+      const wanted = allOf(commands.map((command) => namedBy(command, state)));
+      if (state && hasLoaded(state, wanted)) return state;
+      state = await this.load(wanted);
+    }
   }
 
   /** An unanswered commit may have landed, so it is sent again as it is, never judged anew. */
@@ -192,9 +202,4 @@ export class Actor {
       return false;
     });
   }
-}
-
-function allNamedBy(commands: Command[]): RecordIds {
-  const named = commands.map(namedBy);
-  return { turnIds: named.flatMap((ids) => ids.turnIds), callIds: named.flatMap((ids) => ids.callIds) };
 }

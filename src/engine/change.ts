@@ -1,35 +1,47 @@
-import type { CallRecord, ConversationState, TurnRecord } from '../domain/records.ts';
-import { isAtRest, isSuspect, needsSomeone, owedRun, validUntil, workingSet } from '../machines/owed.ts';
+import type { Command } from '../domain/commands.ts';
+import type { ConversationState, TurnRecord } from '../domain/records.ts';
+import { isAtRest, isHeld, isSuspect, owedRun, validUntil, workingSet } from '../machines/owed.ts';
 import type { OwedRun } from '../queues/jobs.ts';
 import type { Change } from '../store/commit.ts';
-import { type IndexEntry, indexEntries } from '../store/indexes.ts';
+import type { Wakeup } from '../store/wakeups.ts';
+import { changed, indexChanges } from './indexing.ts';
+import type { Judged } from './judge.ts';
 
-// What follows from two states of a conversation: the write between them, and the runs that it owes.
+// What follows from some judged commands: the write that stores them, and the runs that it owes.
 
-export function changeBetween(
+export function changeOf(
   before: ConversationState,
-  after: ConversationState,
-  { entries, isNewWork }: Pick<Change, 'entries' | 'isNewWork'>,
+  commands: Command[],
+  judged: Judged,
+  now: number,
 ): Change {
-  const [was, is] = [indexedIn(before, after), indexedIn(after, before)];
-  const keyOf = ({ index, member }: IndexEntry) => `${index} ${member}`;
-  const oldScores = new Map(was.map((entry) => [keyOf(entry), entry.score]));
-  const kept = new Set(is.map(keyOf));
+  const after = judged.state;
   return {
     before,
     after,
-    entries,
-    isNewWork,
+    at: now,
+    entries: judged.encoded,
     workingSet: workingSet(after),
-    unindex: was.filter((entry) => !kept.has(keyOf(entry))),
-    index: is.filter((entry) => oldScores.get(keyOf(entry)) !== entry.score),
-    validUntil: validUntil(before, after),
-    cameToRest: differing(after.turns, before.turns).some(([, turn]) => isAtRest(turn)),
+    indexes: indexChanges(before, after),
+    validUntil: validUntil(before, after, now),
+    wakeups: wakeupsFor(before, after, commands),
+    isNewWork: commands.length > 0 && commands.every(({ type }) => type === 'submit'),
   };
 }
 
+function wakeupsFor(before: ConversationState, after: ConversationState, commands: Command[]): Wakeup[] {
+  const turns = changed(after.turns, before.turns);
+  if (turns.length === 0) return [];
+  // A new deadline matters to `wait` too: it may be all that ends the turn.
+  const mayRest = turns.some(([, turn]) => isAtRest(turn) || turn.deadline !== undefined);
+  const isRunsOwn =
+    commands.length > 0 && commands.every(({ type }) => type === 'report' || type === 'receipt');
+  const touchesRun = !isRunsOwn && turns.some(([turnId]) => isHeld(before.turns.get(turnId)));
+  return [mayRest ? 'rest' : 'facts', ...(touchesRun ? (['nudge'] as const) : [])];
+}
+
 export function runsOwedBy({ before, after }: Change): OwedRun[] {
-  return differing(after.turns, before.turns)
+  return changed(after.turns, before.turns)
     .flatMap(([turnId, turn]) => owedRunOf(after.conversationId, turnId, turn) ?? [])
     .filter(({ turnId, runId }) => runId !== before.turns.get(turnId)?.context.run?.id);
 }
@@ -39,43 +51,4 @@ export function owedRunOf(conversationId: string, turnId: string, turn: TurnReco
   if (!run) return undefined;
   const { agent } = turn.context;
   return { agent, conversationId, turnId, runId: run.id, notBefore: run.notBefore, suspect: isSuspect(turn) };
-}
-
-/** The index entries of those records of `state` that `other` does not share. */
-function indexedIn(state: ConversationState, other: ConversationState): IndexEntry[] {
-  const { conversationId, conversation } = state;
-  const entries: IndexEntry[] = [];
-  if (conversation && !other.conversation) {
-    entries.push(...indexEntries.conversation(conversationId, conversation.context.createdAt));
-  }
-  for (const [turnId, { context }] of differing(state.turns, other.turns)) {
-    if (context.run)
-      entries.push(...indexEntries.due(context.agent, { conversationId, turnId }, context.run.notBefore));
-  }
-  for (const [, call] of differing(state.calls, other.calls)) {
-    if (needsSomeone(call)) entries.push(...inboxEntries(state, call));
-  }
-  return entries;
-}
-
-function inboxEntries(
-  { conversationId, conversation, turns }: ConversationState,
-  call: CallRecord,
-): IndexEntry[] {
-  const { turnId, callId, toolName, proposedAt } = call.context;
-  const facets = { tenant: conversation?.context.tenant, agent: turns.get(turnId)?.context.agent, toolName };
-  return indexEntries.inbox({ conversationId, turnId, callId }, facets, [
-    proposedAt,
-    call.spans[0]?.[0] ?? 0,
-  ]);
-}
-
-/** The records of `these` that are not the same in `those`. Records are immutable, so identity tells. */
-function differing<Item>(
-  these: ReadonlyMap<string, Item | undefined>,
-  those: ReadonlyMap<string, Item | undefined>,
-): [string, Item][] {
-  const found: [string, Item][] = [];
-  for (const [id, item] of these) if (item && item !== those.get(id)) found.push([id, item]);
-  return found;
 }

@@ -2,14 +2,18 @@ import type { Command } from '../domain/commands.ts';
 import { Actor, type Applied, type Services } from './actor.ts';
 
 // The layers above learn the machines' answers here, and never import a machine.
+export { timeoutAt as attemptTimeoutAt } from '../machines/call/attempts.ts';
 export {
   hasEnded,
+  isAbandoned,
   isAtRest,
   isHeldBy,
+  isStopping,
   needsSomeone,
   owedRun,
   owedTasks,
   type Task,
+  waitOf,
 } from '../machines/owed.ts';
 
 /** Gives each conversation one actor for as long as something in this process uses it. */

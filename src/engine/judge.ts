@@ -1,14 +1,15 @@
 import type { Command } from '../domain/commands.ts';
 import type { Entry } from '../domain/facts.ts';
 import type { ConversationState, RecordIds } from '../domain/records.ts';
-import { advance, type Moment } from '../machines/advance.ts';
+import { advance, elapse, type Moment } from '../machines/advance.ts';
+import type { Advance } from '../machines/draft.ts';
 import { namedBy, workingSet } from '../machines/owed.ts';
 import { encodeEntry } from '../store/codec.ts';
 
 /** Past this, the remaining commands wait for the next commit. */
 const COMMIT_CHARS = 8 * 1024 * 1024;
 
-export type Verdict = { state: ConversationState; entries: Entry[] } | { refusal: unknown };
+type Verdict = Advance | { refusal: unknown };
 
 export interface Judged {
   state: ConversationState;
@@ -18,20 +19,27 @@ export interface Judged {
   encoded: string[];
 }
 
-/** Advances a conversation by commands in order. A refused one changes nothing and stops no other. */
+/**
+ * Advances a conversation by its deadlines, then by commands in order. A refused command changes nothing
+ * and stops no other.
+ */
 export function judge(start: ConversationState, commands: Command[], moment: Moment): Judged {
   const judged: Judged = { state: start, verdicts: [], entries: [], encoded: [] };
   let chars = 0;
+  function keep(next: Advance): Advance {
+    const encoded = next.entries.map(encodeEntry);
+    chars += encoded.reduce((sum, text) => sum + text.length, 0);
+    judged.state = next.state;
+    judged.entries.push(...next.entries);
+    judged.encoded.push(...encoded);
+    return next;
+  }
+
+  keep(elapse(start, moment.now));
   for (const command of commands) {
     if (chars > COMMIT_CHARS || !canJudge(judged.state, command)) break;
     try {
-      const next = advance(judged.state, command, moment);
-      const encoded = next.entries.map(encodeEntry);
-      chars += encoded.reduce((sum, text) => sum + text.length, 0);
-      judged.state = next.state;
-      judged.entries.push(...next.entries);
-      judged.encoded.push(...encoded);
-      judged.verdicts.push(next);
+      judged.verdicts.push(keep(advance(judged.state, command, moment)));
     } catch (refusal) {
       judged.verdicts.push({ refusal });
     }
@@ -40,7 +48,14 @@ export function judge(start: ConversationState, commands: Command[], moment: Mom
 }
 
 export function canJudge(state: ConversationState, command: Command): boolean {
-  return hasLoaded(state, namedBy(command)) && hasLoaded(state, workingSet(state));
+  return hasLoaded(state, namedBy(command, state)) && hasLoaded(state, workingSet(state));
+}
+
+export function allOf(lists: RecordIds[]): RecordIds {
+  return {
+    turnIds: [...new Set(lists.flatMap((ids) => ids.turnIds))],
+    callIds: [...new Set(lists.flatMap((ids) => ids.callIds))],
+  };
 }
 
 export function hasLoaded({ turns, calls }: ConversationState, { turnIds, callIds }: RecordIds): boolean {

@@ -1,4 +1,5 @@
 import { hasCode } from '../domain/errors.ts';
+import { LONGEST_TIMER_MS } from '../domain/options.ts';
 import { pause } from '../domain/time.ts';
 import type { Store } from '../store/store.ts';
 import type { Wakeup } from '../store/wakeups.ts';
@@ -9,6 +10,7 @@ const PAUSE_AFTER_FAILURE_MS = 100;
 export class Alarm {
   readonly #signal: AbortSignal | undefined;
   readonly #timer: NodeJS.Timeout | undefined;
+  #reminder: NodeJS.Timeout | undefined;
   #store: Store | undefined;
   #unlisten: (() => void) | undefined;
   #hasRung = false;
@@ -26,10 +28,14 @@ export class Alarm {
     if (this.#signal?.aborted) return this.stop();
     this.#signal?.addEventListener('abort', this.stop);
     this.#unlisten = await store.wakeups.listen(conversationId, (wakeup) => {
-      if (!matters(wakeup)) return;
-      this.#hasRung = true;
-      this.#wake();
+      if (matters(wakeup)) this.#ring();
     });
+  }
+
+  ringIn(ms: number): void {
+    clearTimeout(this.#reminder);
+    if (!this.#isStopped)
+      this.#reminder = setTimeout(this.#ring, Math.min(Math.max(ms, 1), LONGEST_TIMER_MS));
   }
 
   /** Once a first read has worked, an outage is waited out. Gives undefined if there is nothing to go by. */
@@ -54,9 +60,15 @@ export class Alarm {
     return !this.#isStopped;
   }
 
+  readonly #ring = (): void => {
+    this.#hasRung = true;
+    this.#wake();
+  };
+
   readonly stop = (): void => {
     this.#isStopped = true;
     clearTimeout(this.#timer);
+    clearTimeout(this.#reminder);
     this.#signal?.removeEventListener('abort', this.stop);
     this.#unlisten?.();
     this.#wake();

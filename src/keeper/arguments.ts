@@ -7,8 +7,9 @@ import { type Limits, limitsSchema, overLimit } from '../domain/limits.ts';
 import { isBlankText, type UserPart, userPartSchema } from '../domain/messages.ts';
 import { count, optionsOf, timerMs, tooLarge } from '../domain/options.ts';
 import type { Person } from '../domain/refs.ts';
+import { turnStatuses } from '../domain/status.ts';
 import type { RedisSource } from '../store/connection.ts';
-import { LISTING_CURSOR } from '../store/indexes.ts';
+import { LISTING_CURSOR } from '../store/listings.ts';
 
 // What callers may pass.
 
@@ -76,6 +77,14 @@ export function schemasFor(limits: Limits) {
   const reason = z.string().superRefine(atMost('reasonBytes')).optional();
   const signal = z.instanceof(AbortSignal).optional();
   const inputHash = z.string().optional();
+  const input = json('toolInputBytes').optional();
+  const paged = {
+    limit: count.max(1000).default(50),
+    cursor: z.string().regex(LISTING_CURSOR, 'Expected the cursor of an earlier page').optional(),
+    newestFirst: z.boolean().optional(),
+    tenant: id.optional(),
+  };
+  const ofTurns = { ...paged, agent: id.optional(), conversationId: id.optional() };
 
   // References are not strict, so that a whole Turn or Call can be passed as one.
   const turnRef = z.object({ conversationId: id, turnId: id });
@@ -100,20 +109,32 @@ export function schemasFor(limits: Limits) {
         .refine((parts) => !parts.every(isBlankText), 'Expected some text or a file'),
       context: json('messageBytes').optional(),
       by: by.optional(),
-      whenBusy: z.literal('queue').optional(),
+      whenBusy: z.enum(['queue', 'reject', 'replace', 'interrupt']).optional(),
+      replaces: id.optional(),
+      after: id.nullable().optional(),
     }),
     wait: optionsOf({ until: z.literal('ended').optional(), timeoutMs: timerMs.optional(), signal }).prefault(
       {},
     ),
-    decision: optionsOf({ by, reason }),
+    cancel: optionsOf({ by: by.optional(), reason, force: z.boolean().optional() }).prefault({}),
+    retry: optionsOf({ by: by.optional() }).prefault({}),
+    signed: optionsOf({ by }),
+    reasoned: optionsOf({ by, reason }),
+    approval: optionsOf({ by, reason, input, always: z.boolean().optional() }),
+    answer: optionsOf({ by, output: json('toolOutputBytes') }),
+    grant: z.object({ conversationId: id, agent: id, toolName: id }),
     decisions: z
-      .array(optionsOf({ callId: id, approved: z.boolean(), inputHash, reason }))
+      .array(
+        optionsOf({ callId: id, approved: z.boolean(), inputHash, input, reason }).refine(
+          (decision) => decision.approved || decision.input === undefined,
+          'An input goes with an approval only',
+        ),
+      )
       .min(1)
       .superRefine(({ length }, context) => {
         if (length > limits.callsPerStep)
           context.addIssue(tooLarge(`Their number is ${overLimit(limits, 'callsPerStep')}`));
       }),
-    decider: optionsOf({ by }),
     resolution: optionsOf({
       by,
       outcome: resolveOutcomeSchema,
@@ -124,14 +145,9 @@ export function schemasFor(limits: Limits) {
       "An output goes with the outcome 'succeeded' only",
     ),
     history: optionsOf({ lastTurns: z.int().min(0).optional() }).prefault({}),
-    inbox: optionsOf({
-      limit: count.max(1000).default(50),
-      cursor: z.string().regex(LISTING_CURSOR, 'Expected the cursor of an earlier page').optional(),
-      tenant: id.optional(),
-      agent: id.optional(),
-      toolName: id.optional(),
-      conversationId: id.optional(),
-    }).prefault({}),
+    inbox: optionsOf({ ...ofTurns, toolName: id.optional() }).prefault({}),
+    turns: optionsOf({ ...ofTurns, status: z.array(z.enum(turnStatuses)).optional() }).prefault({}),
+    conversations: optionsOf({ ...paged, owner: id.optional() }).prefault({}),
     watch: optionsOf({ after: z.string().optional(), signal }).prefault({}),
     audit: optionsOf({ conversationId: id.optional() }).prefault({}),
     worker: optionsOf({

@@ -9,7 +9,7 @@ import { decodeCursor, foreignCursor } from '../views/cursor.ts';
 import { Follower } from '../views/follower.ts';
 import { Alarm } from './alarm.ts';
 import type { Core } from './core.ts';
-import { projectTurn, readTurnRecord } from './project.ts';
+import { projectTurn, readTurn, turnIn } from './project.ts';
 import type { WaitOptions, WatchOptions } from './types.ts';
 
 // A wakeup is a hint. Whoever waits subscribes, then reads, and reads again each time it is woken.
@@ -20,11 +20,15 @@ export async function wait({ store, schemas }: Core, turn: TurnRef, options?: Wa
   const isDone = until === 'ended' ? hasEnded : isAtRest;
   const alarm = new Alarm({ signal, timeoutMs });
   try {
-    await alarm.listen(store, ref.conversationId, (wakeup) => wakeup === 'rest');
+    await alarm.listen(store, ref.conversationId, (wakeup) => wakeup === 'rest' || wakeup === 'gap');
     do {
       const view = await alarm.read(async () => {
-        const record = await readTurnRecord(store, ref);
-        return isDone(record) ? projectTurn(store, ref, record) : undefined;
+        const present = await readTurn(store, ref);
+        const record = turnIn(present, ref.turnId);
+        if (isDone(record)) return projectTurn(store, present, ref.turnId);
+        // With no worker running, nothing announces that a deadline has passed.
+        if (record.deadline !== undefined) alarm.ringIn(record.deadline - store.clock.now());
+        return undefined;
       });
       if (view) return view;
     } while (await alarm.rings());
@@ -35,7 +39,7 @@ export async function wait({ store, schemas }: Core, turn: TurnRef, options?: Wa
   throw new KeeperError(
     'timeout',
     `Turn ${quote(ref.turnId)} is still on its way after ${timeoutMs} ms, and goes on. ` +
-      `If it stays queued, check that a worker serves its agent.`,
+      `getTurn(turn).waitingOn says what holds it up.`,
   );
 }
 

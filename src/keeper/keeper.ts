@@ -7,11 +7,12 @@ import { Jobs } from '../queues/jobs.ts';
 import { openStore } from '../store/store.ts';
 import { startWorker, type Worker } from '../worker/worker.ts';
 import { keeperOptionsSchema, schemasFor } from './arguments.ts';
+import { answer, approve, decide, deny, resolve, revoke, revokeGrant } from './calls.ts';
 import type { Core } from './core.ts';
-import { decide, decideOne, resolve } from './decisions.ts';
 import { wait, watch } from './follow.ts';
-import { getTurn, history, inbox } from './reads.ts';
-import { submit } from './submit.ts';
+import { inbox, listConversations, listTurns } from './lists.ts';
+import { getTurn, history } from './reads.ts';
+import { cancel, retry, submit } from './turns.ts';
 import type { Keeper, KeeperOptions } from './types.ts';
 
 /** Connects to Redis, and checks that it can keep what it is given. */
@@ -39,13 +40,21 @@ export async function createKeeper(options?: KeeperOptions): Promise<Keeper> {
   const underWay = new Set<Promise<unknown>>();
   let closed: Promise<void> | undefined;
 
+  const read =
+    <Args extends unknown[], Result>(method: (core: Core, ...args: Args) => Result) =>
+    (...args: Args) =>
+      method(core, ...args);
+
   /** `close` lets a write that has begun finish. */
-  function finishing<Result>(write: Promise<Result>): Promise<Result> {
-    const forget = () => underWay.delete(write);
-    underWay.add(write);
-    write.then(forget, forget);
-    return write;
-  }
+  const write =
+    <Args extends unknown[], Result>(method: (core: Core, ...args: Args) => Promise<Result>) =>
+    (...args: Args) => {
+      const writing = method(core, ...args);
+      const forget = () => underWay.delete(writing);
+      underWay.add(writing);
+      writing.then(forget, forget);
+      return writing;
+    };
 
   async function close(): Promise<void> {
     await Promise.all([...workers].map((worker) => worker.close()));
@@ -55,16 +64,23 @@ export async function createKeeper(options?: KeeperOptions): Promise<Keeper> {
   }
 
   return {
-    submit: (turn) => finishing(submit(core, turn)),
-    approve: (call, decision) => finishing(decideOne(core, true, call, decision)),
-    deny: (call, decision) => finishing(decideOne(core, false, call, decision)),
-    decide: (turn, decisions, decider) => finishing(decide(core, turn, decisions, decider)),
-    resolve: (call, resolution) => finishing(resolve(core, call, resolution)),
-    wait: (turn, until) => wait(core, turn, until),
-    watch: (conversationId, from) => watch(core, conversationId, from),
-    getTurn: (turn) => getTurn(core, turn),
-    history: (conversationId, last) => history(core, conversationId, last),
-    inbox: (filter) => inbox(core, filter),
+    submit: write(submit),
+    cancel: write(cancel),
+    retry: write(retry),
+    approve: write(approve),
+    deny: write(deny),
+    decide: write(decide),
+    revoke: write(revoke),
+    revokeGrant: write(revokeGrant),
+    answer: write(answer),
+    resolve: write(resolve),
+    wait: read(wait),
+    watch: read(watch),
+    getTurn: read(getTurn),
+    history: read(history),
+    inbox: read(inbox),
+    listTurns: read(listTurns),
+    listConversations: read(listConversations),
     audit: async (scope) => audit(store, parse(core.schemas.audit, scope, 'options').conversationId),
     async startWorker(workerOptions) {
       parse(core.schemas.worker, workerOptions, 'options');

@@ -1,55 +1,67 @@
 import { corruptRecord, turnNotFound } from '../domain/errors.ts';
 import type { Entry } from '../domain/facts.ts';
-import { type ConversationState, type TurnRecord, turnStatusOf } from '../domain/records.ts';
+import { type Spans, type TurnRecord, turnStatusOf } from '../domain/records.ts';
 import type { TurnRef } from '../domain/refs.ts';
 import type { Call, Turn } from '../domain/views.ts';
-import { hasEnded } from '../engine/engine.ts';
+import { hasEnded, waitOf } from '../engine/engine.ts';
+import { type Present, readPresent } from '../engine/present.ts';
 import type { Store } from '../store/store.ts';
 import { callLogOf, Transcript } from '../views/transcript.ts';
+import { inWords } from '../views/waiting.ts';
 
 // A record says which entries are its own, and entries never change. So a view is as of its record,
 // whatever is written meanwhile.
 
-export async function readTurnRecord(store: Store, { conversationId, turnId }: TurnRef): Promise<TurnRecord> {
-  const { turns } = await store.records.read(conversationId, { turnIds: [turnId], callIds: [] });
-  const turn = turns.get(turnId);
-  if (!turn) throw turnNotFound(conversationId, turnId);
+export function readTurn(store: Store, { conversationId, turnId }: TurnRef): Promise<Present> {
+  return readPresent(store, conversationId, { turnIds: [turnId], callIds: [] });
+}
+
+export function turnIn({ state }: Present, turnId: string): TurnRecord {
+  const turn = state.turns.get(turnId);
+  if (!turn) throw turnNotFound(state.conversationId, turnId);
   return turn;
 }
 
-export async function projectTurn(store: Store, ref: TurnRef, turn: TurnRecord): Promise<Turn> {
-  return turnView(ref, turn, await store.journal.readSpans(ref.conversationId, turn.spans));
+export async function projectTurn(store: Store, present: Present, turnId: string): Promise<Turn> {
+  const turn = turnIn(present, turnId);
+  const wait = waitOf(present.state, turn, store.clock.now());
+  const [entries, isServed] = await Promise.all([
+    entriesIn(store, present, turn.spans),
+    // Not knowing this is no reason to fail a write that has been stored.
+    wait?.on !== 'worker' || store.roster.isServed(turn.context.agent).catch(() => true),
+  ]);
+  const view = new Transcript(present.state.conversationId, entries).turn(turnId).view(turnStatusOf(turn));
+  if (wait) view.waitingOn = inWords(wait, view, isServed);
+  return view;
 }
 
-export function turnView({ conversationId, turnId }: TurnRef, turn: TurnRecord, entries: Entry[]): Turn {
-  return new Transcript(conversationId, entries).turn(turnId).view(turnStatusOf(turn));
-}
-
-/** Reads only the call's own entries, and of those none that the caller has just written. */
-export async function projectCall(
-  store: Store,
-  records: Pick<ConversationState, 'conversationId' | 'conversation' | 'turns' | 'calls'>,
-  callId: string,
-  written: Entry[] = [],
-): Promise<Call> {
-  const { conversationId } = records;
-  const call = records.calls.get(callId);
-  const turn = call && records.turns.get(call.context.turnId);
+export async function projectCall(store: Store, present: Present, callId: string): Promise<Call> {
+  const { conversationId, conversation, turns, calls } = present.state;
+  const call = calls.get(callId);
+  const turn = call && turns.get(call.context.turnId);
   if (!call || !turn)
     throw corruptRecord(conversationId, `the record of call ${callId} or of its turn is missing`);
-
-  const until = written[0]?.index ?? Infinity;
-  const spans = call.spans.map(([from, to]): [number, number] => [from, Math.min(to, until)]);
-  const stored = await store.journal.readSpans(
-    conversationId,
-    spans.filter(([from, to]) => from < to),
-  );
-  return callLogOf(conversationId, callId, [...stored, ...written]).view({
+  return callLogOf(conversationId, callId, await entriesIn(store, present, call.spans)).view({
     conversationId,
     turnId: call.context.turnId,
     agent: turn.context.agent,
     requester: turn.context.requester,
-    tenant: records.conversation?.context.tenant,
+    tenant: conversation?.context.tenant,
     hasEnded: hasEnded(turn),
   });
+}
+
+/** Reads only what the caller does not already hold. */
+export async function entriesIn(
+  store: Store,
+  { state, entries, isProjected }: Present,
+  spans: Spans,
+): Promise<Entry[]> {
+  const until = entries[0]?.index ?? Infinity;
+  const earlier = spans
+    .map(([from, to]): [number, number] => [from, Math.min(to, until)])
+    .filter(([from, to]) => from < to);
+  const stored = await store.journal.readSpans(state.conversationId, earlier);
+  // No cursor may point past what is stored.
+  return stored.concat(isProjected ? entries.map((entry) => ({ ...entry, index: until - 1 })) : entries);
 }

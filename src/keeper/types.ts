@@ -1,10 +1,12 @@
 import type { Logger } from 'pino';
 import type { AuditReport } from '../audit/problem.ts';
+import type { WhenBusy } from '../domain/commands.ts';
 import type { Json } from '../domain/json.ts';
 import type { Limits } from '../domain/limits.ts';
 import type { Message, UserPart } from '../domain/messages.ts';
 import type { CallRef, Principal, TurnRef } from '../domain/refs.ts';
-import type { Call, KeeperEvent, Page, PageOptions, Turn } from '../domain/views.ts';
+import type { TurnStatus } from '../domain/status.ts';
+import type { Call, Conversation, KeeperEvent, Page, PageOptions, Turn } from '../domain/views.ts';
 import type { RedisSource } from '../store/connection.ts';
 import type { Durability } from '../store/durability.ts';
 import type { Worker, WorkerOptions } from '../worker/worker.ts';
@@ -31,8 +33,12 @@ export interface Submission {
   context?: Json;
   /** The first turn's `by` fixes the conversation's owner and tenant. */
   by?: Principal;
-  /** Turns of one conversation run in order. */
-  whenBusy?: 'queue';
+  /** If a turn is live: wait in order (the default), be refused, cancel it, or cut it short. */
+  whenBusy?: WhenBusy;
+  /** Regenerate, or edit a message: that turn and the later ones leave history. */
+  replaces?: string;
+  /** Refuse with 'stale' unless this is the conversation's newest turn (null: it has none). */
+  after?: string | null;
 }
 
 export interface WaitOptions {
@@ -47,10 +53,23 @@ export interface DecisionOptions {
   reason?: string;
 }
 
+export interface ApproveOptions extends DecisionOptions {
+  /** Run with this input instead. */
+  input?: Json;
+  /** Approve this tool's later calls in this conversation too. */
+  always?: boolean;
+}
+
+export interface CancelOptions extends Partial<DecisionOptions> {
+  /** Abort the calls in flight, and do not wait for their receipts. */
+  force?: boolean;
+}
+
 export interface CallDecision {
   callId: string;
   approved: boolean;
   inputHash?: string;
+  input?: Json;
   reason?: string;
 }
 
@@ -65,6 +84,15 @@ export interface InboxFilter extends PageOptions {
   agent?: string;
   toolName?: string;
   conversationId?: string;
+}
+
+export interface TurnFilter extends Omit<InboxFilter, 'toolName'> {
+  status?: TurnStatus[];
+}
+
+export interface ConversationFilter extends PageOptions {
+  tenant?: string;
+  owner?: string;
 }
 
 export interface WatchOptions {
@@ -83,7 +111,7 @@ export interface Keeper {
   /** `resumed` is true for exactly the one decision that set a waiting turn going again. */
   approve(
     call: CallRef & { inputHash?: string },
-    options: DecisionOptions,
+    options: ApproveOptions,
   ): Promise<{ call: Call; resumed: boolean }>;
   deny(call: CallRef, options: DecisionOptions): Promise<{ call: Call; resumed: boolean }>;
   /** Several calls of one turn in one atomic write: all are recorded, or none. */
@@ -92,14 +120,32 @@ export interface Keeper {
     decisions: CallDecision[],
     options: { by: Principal },
   ): Promise<{ calls: Call[]; resumed: boolean }>;
+  /** If this resolves, the call never runs. Once it has been dispatched: 'too_late'. */
+  revoke(call: CallRef, options: DecisionOptions): Promise<Call>;
+  /** Ends every `always` for this tool in this conversation. */
+  revokeGrant(
+    grant: { conversationId: string; agent: string; toolName: string },
+    options: { by: Principal },
+  ): Promise<void>;
+  /** Gives the result of a call to a tool that has no `run`. */
+  answer(call: CallRef, options: { by: Principal; output: Json }): Promise<Call>;
   /** Settles an 'unknown' or 'conflict' call, as of `attempts`. 'retry' dispatches it again under the same key. */
   resolve(call: CallRef & { attempts: number }, options: ResolveOptions): Promise<Call>;
+  /** Gives the turn as 'cancelled', as 'stopping' while work in flight winds down, or as it had already ended. */
+  cancel(turn: TurnRef, options?: CancelOptions): Promise<Turn>;
+  /** Resumes a conversation's newest turn, if it failed, from its last finished step. */
+  retry(turn: TurnRef, options?: { by?: Principal }): Promise<Turn>;
 
+  // Reads never write.
   getTurn(turn: TurnRef): Promise<Turn>;
   /** Ended turns only, each whole, oldest first. An unknown conversation gives []. */
   history(conversationId: string, options?: { lastTurns?: number }): Promise<Message[]>;
-  /** Calls that need someone, oldest first: 'requested', 'unknown', 'conflict'. */
+  /** Calls that need someone, oldest first: 'requested', 'awaiting-answer', 'unknown', 'conflict'. */
   inbox(filter?: InboxFilter): Promise<Page<Call>>;
+  /** In the order of their submission. */
+  listTurns(filter?: TurnFilter): Promise<Page<Turn>>;
+  /** In the order of their creation. */
+  listConversations(filter?: ConversationFilter): Promise<Page<Conversation>>;
   /** Every fact after `after`, with no gap or repeat, then live facts and text as they come. */
   watch(conversationId: string, options?: WatchOptions): AsyncIterable<KeeperEvent>;
   /** Checks the stored facts against the promises, in one conversation or in all. */

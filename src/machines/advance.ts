@@ -1,19 +1,11 @@
-import type { Command, Proposal, Report, Submit } from '../domain/commands.ts';
-import { KeeperError, quote, turnNotFound } from '../domain/errors.ts';
-import type { Entry } from '../domain/facts.ts';
+import type { Command, Proposal, Report, Submit, TurnCommand } from '../domain/commands.ts';
+import { conversationNotFound, KeeperError, quote, turnNotFound } from '../domain/errors.ts';
 import type { Limits } from '../domain/limits.ts';
 import type { ConversationState } from '../domain/records.ts';
-import type { Person } from '../domain/refs.ts';
-import { Draft } from './draft.ts';
-import { isHeldBy } from './owed.ts';
-import { deniedSignatures, signatureOf } from './step-calls.ts';
-import { turnChart } from './turn.ts';
-
-export interface Advance {
-  state: ConversationState;
-  /** Empty if the command changed nothing. */
-  entries: Entry[];
-}
+import { type Advance, Draft } from './draft.ts';
+import { isHeldBy, owningTurn } from './owed.ts';
+import { turnChart } from './turn/machine.ts';
+import { deadlineOf, deniedSignatures, signatureOf } from './turn/step-calls.ts';
 
 export interface Moment {
   /** By Redis's clock. */
@@ -21,73 +13,106 @@ export interface Moment {
   limits: Limits;
 }
 
-/** Puts one command to the machines. Pure; a refusal is thrown as a KeeperError. */
-export function advance(state: ConversationState, command: Command, moment: Moment): Advance {
-  const { turnId } = command;
-  const draft = new Draft(state, moment.now);
-  const isVisible = !('by' in command) || reaches(command.by, state);
-  if (!isVisible || (command.type !== 'submit' && !state.turns.get(turnId))) {
-    throw turnNotFound(state.conversationId, turnId);
+/** Applies the deadlines that have passed. Every write begins with this, and reads project it. */
+export function elapse(state: ConversationState, now: number): Advance {
+  const turnId = state.conversation?.context.turnIds[0];
+  const turn = owningTurn(state);
+  if (turnId === undefined || !turn || (turn.deadline ?? Infinity) > now) return { state, entries: [] };
+  const draft = new Draft(state, now);
+  for (const call of draft.stepCalls(turnId)) {
+    if (deadlineOf(call) <= now) draft.tellCall(call.context.callId, { type: 'expire' });
   }
+  if ((turn.context.stopBy ?? Infinity) <= now) draft.tellTurn(turnId, { type: 'expire' });
+  return draft.finish();
+}
+
+/** Puts one command to the machines, after `elapse`. Pure; a refusal is thrown as a KeeperError. */
+export function advance(state: ConversationState, command: Command, moment: Moment): Advance {
+  const { conversationId, conversation } = state;
+  const draft = new Draft(state, moment.now);
+  const tenant = 'by' in command ? command.by?.tenant : undefined;
+  const isForeign =
+    conversation !== undefined && tenant !== undefined && tenant !== conversation.context.tenant;
+
+  if (command.type === 'revokeGrant') {
+    const turnId = conversation?.context.newestTurnId;
+    if (isForeign || turnId === undefined) throw conversationNotFound(conversationId);
+    draft.tellConversation({ turnId, ...command });
+  } else if (isForeign || (command.type !== 'submit' && !state.turns.get(command.turnId))) {
+    throw turnNotFound(conversationId, command.turnId);
+  } else if (
+    command.type === 'submit' &&
+    command.replaces !== undefined &&
+    !state.turns.get(command.replaces)
+  ) {
+    throw turnNotFound(conversationId, command.replaces);
+  } else {
+    route(draft, command, moment);
+  }
+  return draft.finish();
+}
+
+function route(draft: Draft, command: TurnCommand, moment: Moment): void {
+  const { turnId } = command;
   const ownCall = (callId: string) => {
-    if (state.calls.get(callId)?.context.turnId === turnId) return callId;
+    if (draft.calls.get(callId)?.context.turnId === turnId) return callId;
     throw new KeeperError('not_found', `Turn ${quote(turnId)} has no call ${quote(callId)}. Check both ids.`);
   };
 
   switch (command.type) {
     case 'submit':
-      submit(draft, command, moment);
-      break;
+      return submit(draft, command, moment);
     case 'decide':
       for (const decision of command.decisions) {
-        const type = decision.approved ? 'approve' : 'deny';
-        draft.tellCall(ownCall(decision.callId), { ...decision, type, by: command.by });
+        const { callId, approved, always } = decision;
+        draft.tellCall(ownCall(callId), { type: 'admit', by: command.by, approves: approved, always });
+        draft.tellCall(callId, { type: approved ? 'approve' : 'deny', by: command.by, ...decision });
       }
-      break;
+      return undefined;
+    case 'revoke':
+    case 'answer':
     case 'resolve': {
       const turn = draft.turn(turnId);
       const turnIsBlocked = turnChart.has(turn, 'blocked') && turn.context.callIds.includes(command.callId);
-      draft.tellCall(ownCall(command.callId), { ...command, turnIsBlocked });
-      break;
+      draft.tellCall(ownCall(command.callId), { type: 'admit', by: command.by });
+      return draft.tellCall(
+        command.callId,
+        command.type === 'resolve' ? { ...command, turnIsBlocked } : command,
+      );
     }
     case 'receipt':
-      draft.tellCall(ownCall(command.callId), command);
-      break;
+      return draft.tellCall(ownCall(command.callId), command);
+    case 'cancel':
+    case 'retry':
     case 'take':
     case 'lose':
-      draft.tellTurn(turnId, command);
-      break;
+      return draft.tellTurn(turnId, command);
     case 'report':
-      if (isHeldBy(draft.turn(turnId), command.runId)) report(draft, command, moment);
-      break;
+      return isHeldBy(draft.turn(turnId), command.runId) ? report(draft, command, moment) : undefined;
+    case 'tick':
+      return undefined;
   }
-
-  // The same write that completes a step's calls is the one that continues the turn.
-  if (draft.entries.length > 0 && draft.turn(turnId).context.callIds.length > 0) {
-    draft.tellTurn(turnId, { type: 'review' });
-  }
-  return { state: draft.state, entries: draft.entries };
-}
-
-function reaches(by: Person | undefined, { conversation }: ConversationState): boolean {
-  return !conversation || by?.tenant === undefined || by.tenant === conversation.context.tenant;
 }
 
 function submit(draft: Draft, command: Submit & { turnId: string }, { now, limits }: Moment): void {
-  const { turnId, agent, contentHash, by } = command;
-  if (draft.turns.get(turnId)) {
-    draft.tellTurn(turnId, command);
-    return;
-  }
+  const { turnId, agent, contentHash, by, replaces } = command;
+  if (draft.turns.get(turnId)) return draft.tellTurn(turnId, command);
+
   draft.conversation ??= {
     value: 'idle',
     context: { createdAt: now, owner: by?.id, tenant: by?.tenant, turnIds: [] },
   };
+  const positionOf = (id: string) => draft.turn(id).spans[0]?.[0] ?? 0;
+  const dropped =
+    replaces === undefined
+      ? []
+      : draft.conversation.context.turnIds.filter((id) => positionOf(id) >= positionOf(replaces));
   draft.turns.set(turnId, {
     value: 'queued.inMailbox',
     context: {
       agent,
       contentHash,
+      submittedAt: now,
       requester: by?.id,
       step: 0,
       callIds: [],
@@ -97,34 +122,41 @@ function submit(draft: Draft, command: Submit & { turnId: string }, { now, limit
     },
     spans: [],
   });
-  draft.tellConversation({ ...command, limits });
+  return draft.tellConversation({ limits, dropped, ...command });
 }
 
 function report(draft: Draft, { turnId, event }: Report & { turnId: string }, { now }: Moment): void {
+  const isOfStep = (callId: string) => draft.turn(turnId).context.callIds.includes(callId);
   if ('callId' in event) {
-    // No call runs while its step streams, or before all are decided.
-    const turn = draft.turn(turnId);
-    const isRunning = !turnChart.has(turn, 'streaming') && turn.context.callIds.includes(event.callId);
-    if (isRunning) draft.tellCall(event.callId, event);
+    // No call runs while its step streams.
+    if (isOfStep(event.callId) && !turnChart.has(draft.turn(turnId), 'streaming'))
+      draft.tellCall(event.callId, event);
     return;
   }
   draft.tellTurn(turnId, event);
-  if (event.type === 'propose' && turnChart.has(draft.turn(turnId), 'streaming')) {
-    propose(draft, turnId, event.call, now);
-  }
+  if (event.type === 'propose' && isOfStep(event.call.callId)) propose(draft, turnId, event.call, now);
 }
 
 function propose(draft: Draft, turnId: string, proposal: Proposal, now: number): void {
-  const { callId, toolName, inputHash } = proposal;
+  const { callId, toolName, inputHash, parsedHash, schemaHash, rule, answer } = proposal;
   draft.calls.set(callId, {
-    value: 'proposed',
-    context: { callId, turnId, toolName, proposedAt: now, inputHash, attempts: [] },
+    value: 'proposed.arriving',
+    context: {
+      callId,
+      turnId,
+      toolName,
+      proposedAt: now,
+      inputHash,
+      parsedHash,
+      schemaHash,
+      rule,
+      answer,
+      votes: [],
+      attempts: [],
+    },
     spans: [],
   });
-  const denied = deniedSignatures(draft.turn(turnId).context.denied, draft.stepCalls(turnId));
-  draft.tellCall(callId, {
-    ...proposal,
-    type: 'propose',
-    deniedBefore: denied.includes(signatureOf(proposal)),
-  });
+  const { denied, interrupted = false } = draft.turn(turnId).context;
+  const deniedBefore = deniedSignatures(denied, draft.stepCalls(turnId)).includes(signatureOf(proposal));
+  draft.tellCall(callId, { type: 'propose', deniedBefore, superseded: interrupted, ...proposal });
 }

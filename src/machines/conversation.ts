@@ -1,67 +1,153 @@
-import { assign, setup } from 'xstate';
-import type { Submit } from '../domain/commands.ts';
+import { assertEvent, assign, setup } from 'xstate';
+import type { Grant } from '../domain/approval.ts';
+import type { RevokeGrant, Submit, WhenBusy } from '../domain/commands.ts';
+import { quote } from '../domain/errors.ts';
 import { type Limits, overLimit } from '../domain/limits.ts';
 import type { ConversationRecord } from '../domain/records.ts';
 import { Chart } from './chart.ts';
-import { effects, ignore, record, refuse } from './effects.ts';
+import { effects, ignore, record, refuse, type WordToConversation, type WordToTurns } from './effects.ts';
 
 type Context = ConversationRecord['context'];
-type SubmitEvent = Submit & { turnId: string; limits: Limits };
-export type ConversationEvent = SubmitEvent | { type: 'turnEnded'; turnId: string };
-type SubmitArgs = { context: Context; event: SubmitEvent };
 
-const submitted = record<SubmitArgs>(({ context, event }) => ({
-  type: 'turn.submitted',
-  agent: event.agent,
-  input: event.input,
-  context: event.context,
-  requester: event.by?.id,
-  tenant: context.tenant,
-}));
+export type ConversationEvent = { turnId: string; agent: string } &
+  /** `dropped` are the live turns that `replaces` takes out of history. */
+  ((Submit & { limits: Limits; dropped: string[] }) | RevokeGrant | WordToConversation);
 
-const mailboxFull = refuse<SubmitArgs>(
-  'too_large',
-  ({ event }) =>
-    `One more waiting turn would put this conversation ${overLimit(event.limits, 'mailboxTurns')}. ` +
-    `Submit it again once some have ended.`,
+interface Args {
+  context: Context;
+  event: ConversationEvent;
+}
+
+const facts = {
+  submitted: record<Args>(({ context, event }) => {
+    assertEvent(event, 'submit');
+    const { agent, input, by, replaces } = event;
+    return {
+      type: 'turn.submitted',
+      agent,
+      input,
+      context: event.context,
+      requester: by?.id,
+      tenant: context.tenant,
+      replaces,
+    };
+  }),
+  granted: record<Args>(({ event }) => ({ type: 'grant.given', ...grantIn(event) })),
+  grantRevoked: record<Args>(({ event }) => {
+    assertEvent(event, 'revokeGrant');
+    return { type: 'grant.revoked', agent: event.agent, toolName: event.toolName, by: event.by.id };
+  }),
+};
+
+const refusals = {
+  behind: refuse<Args>('stale', ({ context: { newestTurnId } }) => {
+    const newest = newestTurnId === undefined ? 'no turn yet' : `the newest turn ${quote(newestTurnId)}`;
+    return `The conversation has ${newest}. Read it again, then submit after that.`;
+  }),
+  busy: refuse<Args>(
+    'busy',
+    "A turn is still live in this conversation. Wait for it, or pass another whenBusy than 'reject'.",
+  ),
+  mailboxFull: refuse<Args>('too_large', ({ event }) => {
+    assertEvent(event, 'submit');
+    return `One more waiting turn would put this conversation ${overLimit(event.limits, 'mailboxTurns')}. Submit it again once some have ended.`;
+  }),
+  laterTurn: refuse<Args>('stale', 'A later turn exists, so this one cannot be retried. Submit a new turn.'),
+};
+
+function tell(which: (args: Args) => string[], word: (args: Args) => WordToTurns) {
+  return { type: 'tellTurns', params: (args: Args) => ({ turnIds: which(args), word: word(args) }) } as const;
+}
+
+const earlierTurns = ({ context }: Args) => context.turnIds.slice(0, -1);
+const droppedTurns = ({ event }: Args) => (event.type === 'submit' ? event.dropped : []);
+const cancel = ({ event }: Args): WordToTurns => ({
+  type: 'cancel',
+  by: event.type === 'submit' ? event.by : undefined,
+  reason: 'A newer turn replaced it.',
+});
+
+const startFirst = tell(
+  ({ context }) => context.turnIds.slice(0, 1),
+  () => ({ type: 'start' }),
 );
+const cancelEarlier = tell(earlierTurns, cancel);
+const cancelDropped = tell(droppedTurns, cancel);
+const interruptEarlier = tell(earlierTurns, () => ({ type: 'interrupt' }));
 
-const startFirst = {
-  type: 'startTurn',
-  params: ({ context }: { context: Context }) => ({ turnId: context.turnIds[0] as string }),
-} as const;
+function grantIn(event: ConversationEvent): Grant {
+  assertEvent(event, 'grant');
+  return { agent: event.agent, toolName: event.toolName, ...event.vote };
+}
+
+const isFor = (event: ConversationEvent) => (grant: Grant) =>
+  'toolName' in event && grant.agent === event.agent && grant.toolName === event.toolName;
+
+const accept = ['addTurn', facts.submitted] as const;
+const whenBusy = (params: WhenBusy) => ({ type: 'whenBusy', params }) as const;
 
 /** A conversation is an actor: one turn owns it at a time, and the others wait in order. */
 const machine = setup({
   types: {} as { context: Context; events: ConversationEvent },
   guards: {
+    isBehind: ({ context, event }) =>
+      event.type === 'submit' && event.after !== undefined && event.after !== (context.newestTurnId ?? null),
+    whenBusy: ({ event }, policy: WhenBusy) => event.type === 'submit' && event.whenBusy === policy,
     mailboxIsFull: ({ context, event }) =>
-      event.type === 'submit' && context.turnIds.length > event.limits.mailboxTurns,
-    othersAreWaiting: ({ context }) => context.turnIds.length > 1,
+      event.type === 'submit' && context.turnIds.length - event.dropped.length > event.limits.mailboxTurns,
+    othersAreLive: ({ context }) => context.turnIds.length > 1,
+    isNewest: ({ context, event }) => event.turnId === context.newestTurnId,
+    hasGrant: ({ context, event }) => context.grants?.some(isFor(event)) ?? false,
   },
   actions: {
     ...effects,
-    addTurn: assign(({ context, event }) => ({ turnIds: [...context.turnIds, event.turnId] })),
+    addTurn: assign(({ context, event }) => ({
+      turnIds: [...context.turnIds, event.turnId],
+      newestTurnId: event.turnId,
+    })),
     dropTurn: assign(({ context, event }) => ({
       turnIds: context.turnIds.filter((id) => id !== event.turnId),
+    })),
+    addGrant: assign(({ context: { grants = [] }, event }) => {
+      const given = grantIn(event);
+      return { grants: [...grants.filter((grant) => !isFor(event)(grant) || grant.by !== given.by), given] };
+    }),
+    dropGrants: assign(({ context, event }) => ({
+      grants: context.grants?.filter((grant) => !isFor(event)(grant)),
     })),
   },
 }).createMachine({
   id: 'conversation',
   context: {} as Context,
   initial: 'idle',
+  on: {
+    grant: { actions: ['addGrant', facts.granted] },
+    revokeGrant: [{ guard: 'hasGrant', actions: ['dropGrants', facts.grantRevoked] }, ignore],
+    turnRetried: { actions: refusals.laterTurn },
+    turnEnded: ignore,
+  },
   states: {
     idle: {
       on: {
-        submit: { target: 'busy', actions: ['addTurn', submitted, startFirst] },
-        turnEnded: ignore,
+        submit: [
+          { guard: 'isBehind', actions: refusals.behind },
+          { target: 'busy', actions: [...accept, startFirst] },
+        ],
+        turnRetried: { guard: 'isNewest', target: 'busy', actions: 'addTurn' },
       },
     },
     busy: {
       on: {
-        submit: [{ guard: 'mailboxIsFull', actions: mailboxFull }, { actions: ['addTurn', submitted] }],
+        submit: [
+          { guard: 'isBehind', actions: refusals.behind },
+          { guard: whenBusy('reject'), actions: refusals.busy },
+          { guard: whenBusy('replace'), actions: [...accept, cancelEarlier] },
+          { guard: 'mailboxIsFull', actions: refusals.mailboxFull },
+          { guard: whenBusy('interrupt'), actions: [...accept, cancelDropped, interruptEarlier] },
+          { actions: [...accept, cancelDropped] },
+        ],
         turnEnded: [
-          { guard: 'othersAreWaiting', actions: ['dropTurn', startFirst] },
+          { guard: 'othersAreLive', actions: ['dropTurn', startFirst] },
           { target: 'idle', actions: 'dropTurn' },
         ],
       },

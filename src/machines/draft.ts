@@ -1,5 +1,5 @@
 import { corruptRecord, KeeperError, quote } from '../domain/errors.ts';
-import type { Entry, Fact } from '../domain/facts.ts';
+import type { Entry } from '../domain/facts.ts';
 import type {
   CallRecord,
   ConversationRecord,
@@ -7,21 +7,27 @@ import type {
   Spans,
   TurnRecord,
 } from '../domain/records.ts';
-import { callChart } from './call.ts';
-import type { CallEvent } from './call-setup.ts';
+import { callChart } from './call/machine.ts';
+import type { CallSignal } from './call/setup.ts';
 import { conversationChart, type ConversationEvent } from './conversation.ts';
 import type { Effect } from './effects.ts';
-import { turnChart } from './turn.ts';
-import type { TurnSignal } from './turn-setup.ts';
+import { turnChart } from './turn/machine.ts';
+import type { TurnSignal } from './turn/setup.ts';
+import { deadlineOf } from './turn/step-calls.ts';
 
-type Untimed<Event> = Event extends unknown ? Omit<Event, 'now'> : never;
+export interface Advance {
+  state: ConversationState;
+  /** Empty if nothing changed. */
+  entries: Entry[];
+}
 
 /** A conversation while one command changes it. It passes events between the machines and collects facts. */
 export class Draft {
   conversation: ConversationRecord | undefined;
   readonly turns: Map<string, TurnRecord | undefined>;
   readonly calls: Map<string, CallRecord | undefined>;
-  readonly entries: Entry[] = [];
+  readonly #entries: Entry[] = [];
+  readonly #touched = new Set<string>();
   readonly #before: ConversationState;
   readonly #now: number;
 
@@ -33,17 +39,25 @@ export class Draft {
     this.calls = new Map(before.calls);
   }
 
-  get state(): ConversationState {
+  /** Lets each turn that was touched go on: the write that completes a step is the one that continues it. */
+  finish(): Advance {
+    for (const turnId of this.#touched) {
+      const turn = this.turn(turnId);
+      if (turn.context.callIds.length > 0 || turnChart.has(turn, 'stopping'))
+        this.tellTurn(turnId, { type: 'review' });
+      this.#noteDeadline(turnId);
+    }
     const { conversationId, incarnation, version } = this.#before;
     const { conversation, turns, calls } = this;
-    return {
+    const state = {
       conversationId,
       incarnation,
-      version: version + this.entries.length,
+      version: version + this.#entries.length,
       conversation,
       turns,
       calls,
     };
+    return { state, entries: this.#entries };
   }
 
   turn(turnId: string): TurnRecord {
@@ -55,30 +69,34 @@ export class Draft {
   }
 
   tellConversation(event: ConversationEvent): void {
-    const { effects, ...next } = conversationChart.send(
-      this.conversation ?? this.#missing('the conversation'),
-      event,
-    );
-    this.conversation = next;
+    const conversation = this.conversation ?? this.#missing('the conversation');
+    const { value, context, effects } = conversationChart.send(conversation, event);
+    if (value !== conversation.value || context !== conversation.context)
+      this.conversation = { value, context };
     this.#carryOut(event.turnId, effects);
   }
 
   tellTurn(turnId: string, signal: TurnSignal): void {
     const turn = this.turn(turnId);
     const writeId = `${this.#before.incarnation}.${this.#before.version}`;
-    const event = { ...signal, now: this.#now, calls: this.stepCalls(turnId), writeId };
+    const event = { now: this.#now, calls: this.stepCalls(turnId), writeId, ...signal };
     const { value, context, effects } = turnChart.send(turn, event);
     if (value !== turn.value || context !== turn.context) {
-      this.turns.set(turnId, { value, context, spans: turn.spans });
+      this.turns.set(turnId, { value, context, spans: turn.spans, deadline: turn.deadline });
       this.#entryFor(turnId);
     }
     this.#carryOut(turnId, effects);
   }
 
-  tellCall(callId: string, event: Untimed<CallEvent>): void {
+  tellCall(callId: string, signal: CallSignal): void {
     const call = this.#call(callId);
-    const { turnId } = call.context;
-    const { value, context, effects } = callChart.send(call, { ...event, now: this.#now });
+    const { turnId, toolName } = call.context;
+    const { agent, requester } = this.turn(turnId).context;
+    const grants = this.conversation?.context.grants?.filter(
+      (grant) => grant.agent === agent && grant.toolName === toolName,
+    );
+    const event = { now: this.#now, requester, grants: grants ?? [], ...signal };
+    const { value, context, effects } = callChart.send(call, event);
     if (value !== call.value || context !== call.context) {
       this.calls.set(callId, { value, context, spans: including(call.spans, this.#entryFor(turnId).index) });
     }
@@ -88,19 +106,22 @@ export class Draft {
   #carryOut(turnId: string, effects: Effect[]): void {
     for (const effect of effects) {
       switch (effect.type) {
-        case 'record':
-          this.#record(turnId, effect.params);
+        case 'record': {
+          const facts = Array.isArray(effect.params) ? effect.params : [effect.params];
+          if (facts.length > 0) this.#entryFor(turnId).facts.push(...facts);
           break;
+        }
         case 'refuse':
           throw new KeeperError(effect.params.code, effect.params.message);
         case 'tellCalls':
           for (const callId of this.turn(turnId).context.callIds) this.tellCall(callId, effect.params);
           break;
-        case 'leaveConversation':
-          this.tellConversation({ type: 'turnEnded', turnId });
+        case 'tellTurns':
+          // Last first, so that no turn is started by the end of the one before it, only to be stopped.
+          for (const each of effect.params.turnIds.toReversed()) this.tellTurn(each, effect.params.word);
           break;
-        case 'startTurn':
-          this.tellTurn(effect.params.turnId, { type: 'start' });
+        case 'tellConversation':
+          this.tellConversation({ turnId, agent: this.turn(turnId).context.agent, ...effect.params });
           break;
         case 'ignore':
           break;
@@ -108,19 +129,23 @@ export class Draft {
     }
   }
 
-  #record(turnId: string, fact: Fact | undefined): void {
-    if (fact) this.#entryFor(turnId).facts.push(fact);
-  }
-
   /** Every change has an entry, with or without facts, so the journal's length is the version. */
   #entryFor(turnId: string): Entry {
-    const last = this.entries.at(-1);
+    const last = this.#entries.at(-1);
     if (last?.turnId === turnId) return last;
-    const entry = { index: this.#before.version + this.entries.length, at: this.#now, turnId, facts: [] };
-    this.entries.push(entry);
-    const turn = this.turn(turnId);
-    this.turns.set(turnId, { ...turn, spans: including(turn.spans, entry.index) });
+    const entry = { index: this.#before.version + this.#entries.length, at: this.#now, turnId, facts: [] };
+    this.#entries.push(entry);
+    this.#touched.add(turnId);
+    const { value, context, spans, deadline } = this.turn(turnId);
+    this.turns.set(turnId, { value, context, spans: including(spans, entry.index), deadline });
     return entry;
+  }
+
+  #noteDeadline(turnId: string): void {
+    const turn = this.turn(turnId);
+    const earliest = Math.min(turn.context.stopBy ?? Infinity, ...this.stepCalls(turnId).map(deadlineOf));
+    const deadline = earliest === Infinity ? undefined : earliest;
+    if (deadline !== turn.deadline) this.turns.set(turnId, { ...turn, deadline });
   }
 
   #call(callId: string): CallRecord {

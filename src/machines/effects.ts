@@ -1,4 +1,5 @@
-import type { CallReport } from '../domain/commands.ts';
+import type { Vote } from '../domain/approval.ts';
+import type { CallReport, Cancel } from '../domain/commands.ts';
 import type { KeeperErrorCode } from '../domain/errors.ts';
 import type { Fact } from '../domain/facts.ts';
 
@@ -9,29 +10,41 @@ export interface Refusal {
   message: string;
 }
 
+/** What a turn tells the calls of its step. */
+export type WordToCalls = CallReport | { type: 'cancel'; force?: boolean } | { type: 'supersede' };
+/** What a conversation tells its turns. */
+export type WordToTurns = { type: 'start' | 'interrupt' } | Cancel;
+/** What a turn, or one of its calls, tells the conversation. */
+export type WordToConversation =
+  { type: 'turnEnded' | 'turnRetried' } | { type: 'grant'; toolName: string; vote: Vote };
+
 export type Effect =
-  | { type: 'record'; params: Fact | undefined }
+  | { type: 'record'; params: Fact | Fact[] }
   | { type: 'refuse'; params: Refusal }
   | { type: 'ignore' }
-  /** From a turn to the calls of its step. */
-  | { type: 'tellCalls'; params: CallReport }
-  /** From a turn to its conversation. */
-  | { type: 'leaveConversation' }
-  /** From a conversation to a turn. */
-  | { type: 'startTurn'; params: { turnId: string } };
+  | { type: 'tellCalls'; params: WordToCalls }
+  | { type: 'tellTurns'; params: { turnIds: string[]; word: WordToTurns } }
+  | { type: 'tellConversation'; params: WordToConversation };
+
+type Declared<Type extends Effect['type']> = (
+  args: unknown,
+  params: Extract<Effect, { type: Type; params: unknown }>['params'],
+) => void;
+
+const nothing = () => {};
 
 /** Declares the effects to XState's `setup`. */
 export const effects = {
-  record(_args: unknown, _fact: Fact | undefined) {},
-  refuse(_args: unknown, _refusal: Refusal) {},
-  ignore() {},
-  tellCalls(_args: unknown, _event: CallReport) {},
-  leaveConversation() {},
-  startTurn(_args: unknown, _turn: { turnId: string }) {},
+  record: nothing as Declared<'record'>,
+  refuse: nothing as Declared<'refuse'>,
+  ignore: nothing,
+  tellCalls: nothing as Declared<'tellCalls'>,
+  tellTurns: nothing as Declared<'tellTurns'>,
+  tellConversation: nothing as Declared<'tellConversation'>,
 };
 
-export function record<Args>(fact: Fact | ((args: Args) => Fact | undefined)) {
-  return { type: 'record', params: fact } as const;
+export function record<Args>(facts: Fact | ((args: Args) => Fact | Fact[])) {
+  return { type: 'record', params: facts } as const;
 }
 
 export function refuse<Args>(code: KeeperErrorCode, message: string | ((args: Args) => string)) {

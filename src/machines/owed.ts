@@ -1,23 +1,41 @@
 import type { Command } from '../domain/commands.ts';
-import type { CallRecord, ConversationState, RecordIds, TurnRecord } from '../domain/records.ts';
-import { callChart } from './call.ts';
-import { workAt } from './step-calls.ts';
-import { turnChart } from './turn.ts';
-import { LOSSES_UNTIL_SUSPECT } from './turn-setup.ts';
+import type { CallRecord, ConversationState, RecordIds, TurnRecord, Wait } from '../domain/records.ts';
+import { callChart } from './call/machine.ts';
+import { deadlineOf, workAt } from './turn/step-calls.ts';
+import { turnChart } from './turn/machine.ts';
+import { LOSSES_UNTIL_SUSPECT } from './turn/setup.ts';
 
 // Work is derived from state and never remembered, so recovery is the normal path.
 
 export type Task =
   { kind: 'step'; step: number } | { kind: 'dispatch' | 'lookup'; call: CallRecord; notBefore: number };
 
-export function isHeldBy(turn: TurnRecord, runId: string): boolean {
-  return turnChart.has(turn, 'held') && turn.context.run?.id === runId;
-}
-
+export const isHeld = (turn: TurnRecord | undefined) => turn !== undefined && turnChart.has(turn, 'held');
+export const isHeldBy = (turn: TurnRecord, runId: string) => isHeld(turn) && turn.context.run?.id === runId;
 export const isSuspect = (turn: TurnRecord) => turn.context.lostRuns >= LOSSES_UNTIL_SUSPECT;
 export const hasEnded = (turn: TurnRecord) => turnChart.has(turn, 'ended');
+export const isStopping = (turn: TurnRecord) => turnChart.has(turn, 'stopping');
 export const isAtRest = (turn: TurnRecord) => hasEnded(turn) || turnChart.has(turn, 'parked');
 export const needsSomeone = (call: CallRecord) => callChart.has(call, 'inbox');
+
+export function owningTurn({ conversation, turns }: ConversationState): TurnRecord | undefined {
+  return turns.get(conversation?.context.turnIds[0] ?? '');
+}
+
+/** True if a cancel has given up on this call, so that an attempt at it should be aborted. */
+export function isAbandoned(turn: TurnRecord, call: CallRecord | undefined): boolean {
+  return (isStopping(turn) || turn.value === 'cancelled') && !(call && callChart.has(call, 'inFlight'));
+}
+
+export function waitOf(state: ConversationState, turn: TurnRecord, now: number): Wait | undefined {
+  if (hasEnded(turn)) return undefined;
+  if (isAtRest(turn)) return { on: 'people' };
+  if (isStopping(turn)) return { on: 'stop' };
+  if (isHeld(turn)) return undefined;
+  const run = owedRun(turn);
+  if (!run) return { on: 'turn', turnId: state.conversation?.context.turnIds[0] ?? '' };
+  return run.notBefore > now ? { on: 'retry', at: run.notBefore } : { on: 'worker' };
+}
 
 /** The run that a job has yet to take, if one is owed. */
 export function owedRun(turn: TurnRecord): TurnRecord['context']['run'] {
@@ -41,19 +59,38 @@ export function workingSet({ conversation, turns }: ConversationState): RecordId
   return { turnIds, callIds: turnIds.flatMap((turnId) => turns.get(turnId)?.context.callIds ?? []) };
 }
 
-/** The records that a command names, beside the working set. */
-export function namedBy(command: Command): RecordIds {
-  const turnIds = [command.turnId];
-  if (command.type === 'decide') return { turnIds, callIds: command.decisions.map(({ callId }) => callId) };
-  return { turnIds, callIds: 'callId' in command ? [command.callId] : [] };
+/** The records that a command touches beside the working set. Which they are can depend on the state. */
+export function namedBy(command: Command, state: ConversationState | undefined): RecordIds {
+  const { turnIds: live = [], newestTurnId } = state?.conversation?.context ?? {};
+  switch (command.type) {
+    case 'revokeGrant':
+      return { turnIds: newestTurnId === undefined ? [] : [newestTurnId], callIds: [] };
+    case 'submit': {
+      const { turnId, replaces, whenBusy } = command;
+      if (replaces !== undefined) return { turnIds: [turnId, replaces, ...live], callIds: [] };
+      return {
+        turnIds: whenBusy === 'replace' || whenBusy === 'interrupt' ? [turnId, ...live] : [turnId],
+        callIds: [],
+      };
+    }
+    case 'decide':
+      return { turnIds: [command.turnId], callIds: command.decisions.map(({ callId }) => callId) };
+    default:
+      return { turnIds: [command.turnId], callIds: 'callId' in command ? [command.callId] : [] };
+  }
 }
 
 /** An intention has half its timeout to be stored in, and never less than this. */
 const LEAST_TIME_TO_STORE_MS = 1000;
 
-/** When a change would have to be judged again: an intention that lands late would spend an attempt unsent. */
-export function validUntil(before: ConversationState, after: ConversationState): number {
-  let until = Infinity;
+/**
+ * When a change made at `now` would have to be judged again: at the next deadline, or once an intention in it
+ * is so old that it would spend an attempt unsent.
+ */
+export function validUntil(before: ConversationState, after: ConversationState, now: number): number {
+  const stopBy = owningTurn(before)?.context.stopBy ?? Infinity;
+  const deadlines = [...before.calls.values()].map((call) => (call ? deadlineOf(call) : Infinity));
+  let until = Math.min(...[stopBy, ...deadlines].filter((deadline) => deadline > now));
   for (const [callId, call] of after.calls) {
     const begun = call?.context.attempts[before.calls.get(callId)?.context.attempts.length ?? 0];
     if (!begun) continue;

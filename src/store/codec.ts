@@ -22,6 +22,7 @@ export const field = {
   workingSet: 'workingSet',
   /** The position of an entry that did not parse. */
   damaged: 'damaged',
+  updatedAt: 'updatedAt',
   conversation: 'conversation',
   turn: (turnId: string) => `turn:${escapeId(turnId)}`,
   call: (callId: string) => `call:${escapeId(callId)}`,
@@ -53,6 +54,7 @@ export const encodeHead = ({ incarnation, version }: Head) =>
 export interface Records {
   head: Head | undefined;
   damaged: number | undefined;
+  updatedAt: number | undefined;
   conversation: ConversationRecord | undefined;
   turns: Map<string, TurnRecord | undefined>;
   calls: Map<string, CallRecord | undefined>;
@@ -63,6 +65,7 @@ export function decodeRecords(conversationId: string, fields: Iterable<[string, 
   const records: Records = {
     head: undefined,
     damaged: undefined,
+    updatedAt: undefined,
     conversation: undefined,
     turns: new Map(),
     calls: new Map(),
@@ -78,6 +81,7 @@ export function decodeRecords(conversationId: string, fields: Iterable<[string, 
     else if (name.startsWith('call:')) records.calls.set(unescapeId(name.slice(5)), decode(callRecordSchema));
     else if (name === field.conversation) records.conversation = decode(conversationRecordSchema);
     else if (name === field.damaged && text !== null) records.damaged = Number(text);
+    else if (name === field.updatedAt && text !== null) records.updatedAt = Number(text) || undefined;
     else if (name === field.head && text !== null) {
       const [, incarnation, version] = /^([\w-]+)\.(\d+)$/.exec(text) ?? unreadable();
       records.head = { incarnation: incarnation as string, version: Number(version) };

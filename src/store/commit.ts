@@ -1,25 +1,29 @@
-import { randomUUID } from 'node:crypto';
 import { corruptRecord } from '../domain/errors.ts';
 import type { ConversationState, RecordIds } from '../domain/records.ts';
 import { encodeHead, field, fieldsOf, withOperation } from './codec.ts';
-import type { IndexEntry } from './indexes.ts';
-import type { Keys } from './keys.ts';
+import { type Keys, shortId } from './keys.ts';
 import type { ScriptRequest, Scripts } from './scripts.ts';
-import { encodeWakeup } from './wakeups.ts';
+import { encodeWakeup, type Wakeup } from './wakeups.ts';
+
+/** Scores a member of one of a partition's sorted sets, or with no score removes it. */
+export interface IndexChange {
+  index: string;
+  member: string;
+  score: number | undefined;
+}
 
 /** All that one atomic write does to a conversation. */
 export interface Change {
   before: ConversationState;
   after: ConversationState;
+  at: number;
   /** From `encodeEntry`. */
   entries: string[];
   workingSet: RecordIds;
-  unindex: IndexEntry[];
-  index: IndexEntry[];
+  indexes: IndexChange[];
   /** Redis's time from which the change no longer holds. */
   validUntil: number;
-  /** Whether a turn parked or ended, which is all that `wait` wakes for. */
-  cameToRest: boolean;
+  wakeups: Wakeup[];
   isNewWork: boolean;
 }
 
@@ -42,35 +46,46 @@ export function prepareCommit(scripts: Scripts, keys: Keys, change: Change): Com
 }
 
 function encode(keys: Keys, change: Change): ScriptRequest {
-  const { before, entries, validUntil } = change;
+  const { before, entries, validUntil, wakeups } = change;
   const { partition, records, journal } = keys.conversation(before.conversationId);
-  const { mark, entry } = withOperation(randomUUID().slice(-17), entries[0] ?? '');
-  const indexes = [...new Set([...change.unindex, ...change.index].map(({ index }) => index))];
-  const counted = (values: (string | number)[]) => [values.length, ...values];
-  return {
+  const { mark, entry } = withOperation(shortId(), entries[0] ?? '');
+  const wakeup = wakeups.map((each) => encodeWakeup(each, before.conversationId)).join(' ');
+  const request: ScriptRequest = {
     partition,
-    keys: [records, journal, ...indexes.map((index) => keys.inPartition(partition, index))],
-    args: [
-      encodeHead(before),
-      before.version,
-      mark,
-      validUntil === Infinity ? 0 : validUntil,
-      entries.length === 0 ? '' : encodeWakeup(change.cameToRest ? 'rest' : 'facts', before.conversationId),
-      ...counted(entries.length === 0 ? [] : entries.with(0, entry)),
-      ...counted(changedFields(change)),
-      indexes.length,
-      ...indexes.flatMap((name) => [
-        ...counted(change.unindex.filter(({ index }) => index === name).map(({ member }) => member)),
-        ...counted(
-          change.index.flatMap(({ index, score, member }) => (index === name ? [score, member] : [])),
-        ),
-      ]),
-    ],
+    keys: [records, journal],
+    args: [encodeHead(before), before.version, mark, validUntil === Infinity ? 0 : validUntil, wakeup],
   };
+  const addList = (values: (string | number)[]) => {
+    request.args.push(values.length);
+    for (const value of values) request.args.push(value);
+  };
+
+  addList(entries.length === 0 ? [] : entries.with(0, entry));
+  addList(changedFields(change));
+  const indexes = byIndex(change.indexes);
+  request.args.push(indexes.size);
+  for (const [index, { removed, added }] of indexes) {
+    request.keys.push(keys.inPartition(partition, index));
+    addList(removed);
+    addList(added);
+  }
+  return request;
 }
 
-function changedFields({ before, after, workingSet }: Change): string[] {
+function byIndex(changes: IndexChange[]) {
+  const indexes = new Map<string, { removed: string[]; added: (string | number)[] }>();
+  for (const { index, member, score } of changes) {
+    const lists = indexes.get(index) ?? { removed: [], added: [] };
+    indexes.set(index, lists);
+    if (score === undefined) lists.removed.push(member);
+    else lists.added.push(score, member);
+  }
+  return indexes;
+}
+
+function changedFields({ before, after, at, workingSet }: Change): string[] {
   const fields = [field.head, encodeHead(after), field.workingSet, fieldsOf(workingSet).join(' ')];
+  if (after.version > before.version) fields.push(field.updatedAt, String(at));
   if (after.conversation !== before.conversation) {
     fields.push(field.conversation, JSON.stringify(after.conversation));
   }

@@ -1,8 +1,14 @@
-import { hash } from 'node:crypto';
+import { hash, randomUUID } from 'node:crypto';
 
 /** Keeps any id from being read as a separator, a hash tag or a line break. */
 export const escapeId = encodeURIComponent;
 export const unescapeId = decodeURIComponent;
+
+export const joinIds = (ids: string[]) => ids.map(escapeId).join('/');
+export const splitIds = (text: string) => text.split('/').map(unescapeId);
+
+/** 62 random bits. randomUUID draws from a pool, where randomBytes makes a system call. */
+export const shortId = () => randomUUID().slice(-17);
 
 export const formatKey = (namespace: string) => `${escapeId(namespace)}:format`;
 
@@ -19,12 +25,14 @@ export class Keys {
   readonly partitions: readonly number[];
   readonly queuePrefix: string;
   readonly wakeups: string;
+  readonly schemas: string;
   readonly #namespace: string;
 
   constructor(namespace: string, partitions: number) {
     this.#namespace = escapeId(namespace);
     this.partitions = Array.from({ length: partitions }, (_, partition) => partition);
     this.queuePrefix = `${this.#namespace}:bull`;
+    this.schemas = `${this.#namespace}:schemas`;
     this.wakeups = `${this.#namespace}:wakeups`;
   }
 
@@ -42,6 +50,10 @@ export class Keys {
   liveText(conversationId: string, stepEntry: number): { partition: number; key: string } {
     const { partition } = this.conversation(conversationId);
     return { partition, key: this.inPartition(partition, `live:${escapeId(conversationId)}:${stepEntry}`) };
+  }
+
+  workers(agent: string): string {
+    return `${this.#namespace}:workers:${escapeId(agent)}`;
   }
 
   inPartition(partition: number, name: string): string {

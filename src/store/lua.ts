@@ -34,7 +34,7 @@ return results`;
 
 const commit = `
   -- KEYS  records, journal, then one sorted set for each index change
-  -- ARGV  expected head, expected version, operation mark, validUntil, wakeup,
+  -- ARGV  expected head, expected version, operation mark, validUntil, wakeups,
   --       list of entries, list of record fields and values,
   --       count of index changes, then for each: list of members to remove, list of scores and members to add
   -- Gives 'stored', 'lost_race', 'too_late' or 'corrupt'. All is checked before the first write.
@@ -101,13 +101,14 @@ export const lua = {
   claimOverdue: script(
     'allow-oom',
     `
-  -- KEYS  a due set
-  -- ARGV  the latest score that is overdue, the most to claim
-  -- Gives the members claimed. Each is scored now, so that no other reconciler takes it for a while.
+  -- KEYS  a schedule
+  -- ARGV  the latest score that is overdue, the most to claim, a lease in ms
+  -- Gives the members claimed. Each is scored with the end of its lease.
   local due = key()
   local members = redis.pcall('ZRANGE', due, '-inf', arg(), 'BYSCORE', 'LIMIT', 0, arg())
+  local leaseEnd = now + tonumber(arg())
   if failed(members) then return {} end
-  for _, member in ipairs(members) do redis.call('ZADD', due, now, member) end
+  for _, member in ipairs(members) do redis.call('ZADD', due, leaseEnd, member) end
   return members`,
   ),
 

@@ -1,14 +1,15 @@
-import { randomBytes } from 'node:crypto';
 import { corruptRecord } from '../domain/errors.ts';
 import type { ConversationState, RecordIds } from '../domain/records.ts';
 import { decodeRecords, field, fieldsOf, type Records as Decoded } from './codec.ts';
 import type { Connection } from './connection.ts';
 import { type Journal, readKey } from './journal.ts';
-import type { Keys } from './keys.ts';
+import { type Keys, shortId } from './keys.ts';
 import type { Scripts } from './scripts.ts';
 import { encodeWakeup } from './wakeups.ts';
 
 type Fields = [name: string, value: string | null][];
+
+const ALWAYS = [field.head, field.damaged, field.conversation];
 
 /** Reads a conversation's snapshots, each read as of one moment. */
 export class Records {
@@ -27,29 +28,19 @@ export class Records {
   /** For a write: the named records and the working set. */
   async load(conversationId: string, ids: RecordIds): Promise<ConversationState> {
     const { partition, records } = this.#keys.conversation(conversationId);
-    const names = [field.head, field.damaged, field.conversation, ...fieldsOf(ids)];
+    const names = [...ALWAYS, ...fieldsOf(ids)];
     const request = { partition, keys: [records], args: [names.length, ...names] };
     const fields = await this.#scripts.run<Fields | 'corrupt'>('load', request);
     if (fields === 'corrupt') throw corruptRecord(conversationId, 'its records key has the wrong type');
-    const { head, conversation, turns, calls } = await this.#decode(conversationId, fields);
-    if (!head !== !conversation) throw corruptRecord(conversationId, 'its head or its own record is missing');
-    const { incarnation, version } = head ?? {
-      incarnation: randomBytes(9).toString('base64url'),
-      version: 0,
-    };
-    return { conversationId, incarnation, version, conversation, turns, calls };
+    return this.#stateFrom(conversationId, fields);
   }
 
   /** For a view: the named records alone. */
-  async read(
-    conversationId: string,
-    ids: RecordIds,
-  ): Promise<Pick<Decoded, 'conversation' | 'turns' | 'calls'>> {
+  async read(conversationId: string, ids: RecordIds): Promise<ConversationState & { updatedAt?: number }> {
     const { records } = this.#keys.conversation(conversationId);
-    // A call's view takes its tenant from the conversation.
-    const names = [field.damaged, ...fieldsOf(ids), ...(ids.callIds.length > 0 ? [field.conversation] : [])];
+    const names = [...ALWAYS, field.updatedAt, ...fieldsOf(ids)];
     const values = await readKey(this.#connection, conversationId, (redis) => redis.hmget(records, ...names));
-    return this.#decode(
+    return this.#stateFrom(
       conversationId,
       names.map((name, at) => [name, values[at] ?? null]),
     );
@@ -70,11 +61,15 @@ export class Records {
     });
   }
 
-  async #decode(conversationId: string, fields: Fields): Promise<Decoded> {
-    const decoded = decodeRecords(conversationId, fields);
-    const { damaged } = decoded;
+  async #stateFrom(
+    conversationId: string,
+    fields: Fields,
+  ): Promise<ConversationState & { updatedAt?: number }> {
+    const { head, damaged, updatedAt, conversation, turns, calls } = decodeRecords(conversationId, fields);
+    if (!head !== !conversation) throw corruptRecord(conversationId, 'its head or its own record is missing');
     // This throws for as long as the entry has not been repaired.
     if (damaged !== undefined) await this.#journal.readSpans(conversationId, [[damaged, damaged + 1]]);
-    return decoded;
+    const { incarnation, version } = head ?? { incarnation: shortId(), version: 0 };
+    return { conversationId, incarnation, version, updatedAt, conversation, turns, calls };
   }
 }

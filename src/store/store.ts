@@ -5,11 +5,14 @@ import { type Change, type Commit, prepareCommit } from './commit.ts';
 import { Connection, type RedisSource } from './connection.ts';
 import { type Durability, DurabilityCheck } from './durability.ts';
 import { mayWrite, openNamespace } from './format.ts';
-import { Indexes } from './indexes.ts';
 import { Journal } from './journal.ts';
 import type { Keys } from './keys.ts';
+import { Listings } from './listings.ts';
 import { LiveTexts } from './live-text.ts';
 import { Records } from './records.ts';
+import { Roster } from './roster.ts';
+import { Schedules } from './schedules.ts';
+import { Schemas } from './schemas.ts';
 import { Scripts } from './scripts.ts';
 import { Wakeups } from './wakeups.ts';
 
@@ -19,7 +22,10 @@ export interface Store {
   clock: Clock;
   records: Records;
   journal: Journal;
-  indexes: Indexes;
+  listings: Listings;
+  schedules: Schedules;
+  schemas: Schemas;
+  roster: Roster;
   liveTexts: LiveTexts;
   wakeups: Wakeups;
   /** If so, what a read finds may not be durable yet. */
@@ -55,7 +61,7 @@ export async function openStore({ redis, namespace, durability, logger }: StoreO
 }
 
 function assemble(connection: Connection, keys: Keys, check: DurabilityCheck): Store {
-  const clock = new Clock();
+  const clock = new Clock(connection);
   const scripts = new Scripts(connection, keys, clock, check);
   const journal = new Journal(connection, keys);
   const wakeups = new Wakeups(connection, keys.wakeups);
@@ -66,7 +72,10 @@ function assemble(connection: Connection, keys: Keys, check: DurabilityCheck): S
     journal,
     wakeups,
     records: new Records(connection, keys, scripts, journal),
-    indexes: new Indexes(connection, keys, scripts),
+    listings: new Listings(connection, keys),
+    schedules: new Schedules(connection, keys, scripts),
+    schemas: new Schemas(connection, keys),
+    roster: new Roster(connection, keys, clock),
     liveTexts: new LiveTexts(connection, keys, scripts),
     waitsForReplicas: scripts.waitsForReplicas,
     checkDurability: () => connection.request(() => check.run()),

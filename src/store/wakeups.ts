@@ -1,11 +1,16 @@
 import type { Connection } from './connection.ts';
 import { escapeId } from './keys.ts';
 
-/** Only a hint to read again. After a gap in the subscription, everyone gets 'rest'. */
-export type Wakeup = 'facts' | 'rest' | 'text';
+/** Only a hint to read again. */
+export type Wakeup =
+  | 'facts'
+  | 'text'
+  | 'rest' // facts, by which a turn may have parked or ended
+  | 'nudge' // someone else has changed a turn that a run holds
+  | 'gap'; // anything may have been missed
 export type Listener = (wakeup: Wakeup) => void;
 
-const BY_INITIAL: Record<string, Wakeup> = { f: 'facts', r: 'rest', t: 'text' };
+const BY_INITIAL: Record<string, Wakeup> = { f: 'facts', r: 'rest', t: 'text', n: 'nudge' };
 
 export const encodeWakeup = (wakeup: Wakeup, conversationId: string) => wakeup[0] + escapeId(conversationId);
 
@@ -57,7 +62,7 @@ export class Wakeups {
     const { redis } = connection;
     redis.on('message', (_channel: string, message: string) => {
       for (const word of message.split(' ')) {
-        const wakeup = BY_INITIAL[word.charAt(0)] ?? 'rest';
+        const wakeup = BY_INITIAL[word.charAt(0)] ?? 'gap';
         this.#listeners.get(word.slice(1))?.forEach((listener) => listener(wakeup));
       }
     });
@@ -81,6 +86,6 @@ export class Wakeups {
   }
 
   #wakeEveryone(): void {
-    for (const listeners of this.#listeners.values()) listeners.forEach((listener) => listener('rest'));
+    for (const listeners of this.#listeners.values()) listeners.forEach((listener) => listener('gap'));
   }
 }

@@ -1,20 +1,15 @@
 import type { CallFact, FactOf } from '../domain/facts.ts';
+import type { Json } from '../domain/json.ts';
 import type { ToolResultPart } from '../domain/messages.ts';
 import type { StoredOutput } from '../domain/output.ts';
 import type { TurnContext } from '../domain/refs.ts';
-import type { CallStatus } from '../domain/status.ts';
+import { type CallStatus, callStatuses } from '../domain/status.ts';
 import { isoTime } from '../domain/time.ts';
 import type { Call } from '../domain/views.ts';
 
-const STATUS_AFTER: Partial<Record<CallFact['type'], CallStatus>> = {
-  'call.approved': 'approved',
-  'call.denied': 'denied',
-  'call.dispatched': 'dispatched',
-  'call.succeeded': 'succeeded',
-  'call.failed': 'failed',
-  'call.unknown': 'unknown',
-  'call.conflict': 'conflict',
-};
+/** A fact named after a status is the call's entering it. */
+const STATUS_AFTER = new Map<string, CallStatus>(callStatuses.map((status) => [`call.${status}`, status]));
+const ON_ITS_WAY: CallStatus[] = ['requested', 'approved', 'awaiting-answer', 'dispatched'];
 
 /** What a call's view takes from its turn. */
 export interface CallOwner extends Omit<TurnContext, 'context'> {
@@ -27,7 +22,10 @@ export class CallLog {
   readonly proposal: FactOf<'call.proposed'>;
   status: CallStatus = 'requested';
   readonly #proposedAt: number;
-  readonly #decisions: Call['decisions'] = [];
+  #decisions: Call['decisions'] = [];
+  #edit: FactOf<'call.edited'> | undefined;
+  #deadlineMs: number | undefined;
+  #answer: StoredOutput | undefined;
   readonly #receipts: (FactOf<'call.receipt'> & { at: number })[] = [];
   #intention: FactOf<'call.dispatched'> | undefined;
   #resolvedOutput: StoredOutput | undefined;
@@ -40,17 +38,29 @@ export class CallLog {
   }
 
   add(fact: CallFact, at: number): void {
-    this.status = STATUS_AFTER[fact.type] ?? this.status;
+    this.status = STATUS_AFTER.get(fact.type) ?? this.status;
     switch (fact.type) {
+      case 'call.requested':
       case 'call.approved':
+      case 'call.awaiting-answer':
+        this.#deadlineMs = fact.deadlineMs;
+        break;
+      case 'call.edited':
+        this.#edit = fact;
+        this.#decisions = [];
+        break;
+      case 'call.voted':
+        this.#decide(fact.by, true, fact.reason, at);
+        break;
       case 'call.denied':
-        if (fact.by === undefined) break;
-        this.#decisions.push({
-          by: fact.by,
-          approved: fact.type === 'call.approved',
-          ...(fact.reason !== undefined && { reason: fact.reason }),
-          at: isoTime(at),
-        });
+        if (fact.by === undefined) this.#reason = `Not run. ${fact.reason}`;
+        else {
+          this.#decide(fact.by, false, fact.reason, at);
+          this.#reason = `Not run: a person denied this call.${fact.reason ? ` Their reason: ${fact.reason}` : ''}`;
+        }
+        break;
+      case 'call.answered':
+        this.#answer = fact.result;
         break;
       case 'call.dispatched':
         this.#intention = fact;
@@ -68,10 +78,28 @@ export class CallLog {
       case 'call.failed':
       case 'call.unknown':
       case 'call.conflict':
+      case 'call.expired':
+      case 'call.revoked':
+      case 'call.cancelled':
         this.#reason = `${fact.reason} ${this.#latestDoubt}`.trim();
         break;
       default:
     }
+  }
+
+  /** What runs. */
+  get input(): Json {
+    return (this.#edit ?? this.proposal).input;
+  }
+
+  /** Whether it did, or may have done, something that the model must go on knowing of. */
+  get hadEffect(): boolean {
+    const mayHave = this.status === 'succeeded' || this.#isInDoubt || this.status === 'dispatched';
+    return mayHave && this.#intention?.effect !== 'read';
+  }
+
+  get #isInDoubt(): boolean {
+    return this.status === 'unknown' || this.status === 'conflict';
   }
 
   /** A person's word stands over the receipts, and the first receipt over later ones. */
@@ -79,21 +107,33 @@ export class CallLog {
     if (this.status !== 'succeeded') return undefined;
     const results = this.#receipts.map(({ result }) => result);
     return (
-      this.#resolvedOutput ?? results.find((result) => result.outcome === 'succeeded') ?? { output: null }
+      this.#answer ??
+      this.#resolvedOutput ??
+      results.find((result) => result.outcome === 'succeeded') ?? { output: null }
     );
   }
 
-  view({ hasEnded, ...owner }: CallOwner): Call {
-    const { callId, toolName, input, inputHash } = this.proposal;
-    const hasError = this.status === 'failed' || this.status === 'unknown' || this.status === 'conflict';
+  view({ conversationId, turnId, agent, tenant, requester, hasEnded }: CallOwner): Call {
+    const { callId, toolName, rule, summary } = this.proposal;
+    const isTimed = this.status === 'expired' || (ON_ITS_WAY.includes(this.status) && !this.#intention);
+    const hasError =
+      !ON_ITS_WAY.includes(this.status) && this.status !== 'succeeded' && this.status !== 'denied';
     return {
-      ...owner,
+      conversationId,
+      turnId,
       callId,
       toolName,
       status: this.status,
+      summary: this.#edit ? undefined : summary,
+      agent,
+      tenant,
+      requester,
       requestedAt: isoTime(this.#proposedAt),
-      input,
-      inputHash,
+      rule,
+      expiresAt: isTimed && this.#deadlineMs !== undefined ? isoTime(this.#deadlineMs) : undefined,
+      input: this.input,
+      inputHash: (this.#edit ?? this.proposal).inputHash,
+      originalInput: this.#edit && this.proposal.input,
       evidence: this.#evidence(hasEnded),
       decisions: this.#decisions,
       attempts: this.#intention?.attempt ?? 0,
@@ -112,11 +152,10 @@ export class CallLog {
 
   /** What the model is told. Undefined while the call is still on its way. */
   result(): ToolResultPart | undefined {
-    if (this.status === 'requested' || this.status === 'approved' || this.status === 'dispatched')
-      return undefined;
+    if (ON_ITS_WAY.includes(this.status)) return undefined;
     const { callId, toolName } = this.proposal;
     const { output } = this;
-    const note = this.#note();
+    const note = this.note(output);
     return {
       type: 'tool-result',
       callId,
@@ -127,25 +166,27 @@ export class CallLog {
     };
   }
 
-  #note(): string | undefined {
-    switch (this.status) {
-      case 'succeeded':
-        return outputNote(this.output);
-      case 'denied': {
-        const denial = this.#decisions.find(({ approved }) => !approved);
-        if (!denial)
-          return 'Not run: the same call was denied earlier in this turn. Do not ask for it again.';
-        return `Not run: a person denied this call.${denial.reason ? ` Their reason: ${denial.reason}` : ''}`;
-      }
-      case 'unknown':
-      case 'conflict':
-        return `This call may have happened. Do not repeat it: a person has to check. ${this.#reason}`;
-      default:
-        return this.#reason;
-    }
+  /** What the model needs to know beside `output`, which may be a cut copy. */
+  note(output: Partial<StoredOutput> = {}): string | undefined {
+    const notes = [
+      this.#isInDoubt && 'This call may have happened. Do not repeat it: a person has to check.',
+      this.status !== 'succeeded' && this.#reason,
+      output.note,
+      output.fullBytes && `The output was ${output.fullBytes} bytes; this is only its start.`,
+      // Last, because it may be long enough to be cut.
+      this.#edit &&
+        `An approver deliberately edited the input, and changed it to: ${JSON.stringify(this.#edit.input)}`,
+    ];
+    return notes.filter(Boolean).join(' ') || undefined;
+  }
+
+  #decide(by: string, approved: boolean, reason: string | undefined, at: number): void {
+    const others = this.#decisions.filter((decision) => decision.by !== by);
+    this.#decisions = [...others, { by, approved, ...(reason !== undefined && { reason }), at: isoTime(at) }];
   }
 
   #evidence(turnHasEnded: boolean): Call['evidence'] {
+    if (this.#answer) return turnHasEnded ? 'history' : 'receipt';
     if (!this.#intention) return 'none';
     if (turnHasEnded && (this.status === 'succeeded' || this.status === 'failed')) return 'history';
     // A later attempt's refusal is no receipt for the attempt that is in doubt.
@@ -153,10 +194,4 @@ export class CallLog {
       this.#receipts.length > 0 && this.status !== 'unknown' && this.status !== 'dispatched';
     return isConfirmed ? 'receipt' : 'intention';
   }
-}
-
-export function outputNote({ note, fullBytes }: Partial<StoredOutput> = {}): string | undefined {
-  const cut =
-    fullBytes === undefined ? undefined : `The output was ${fullBytes} bytes; this is only its start.`;
-  return [note, cut].filter(Boolean).join(' ') || undefined;
 }

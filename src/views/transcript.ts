@@ -9,6 +9,7 @@ export class Transcript {
   length = 0;
   readonly #conversationId: string;
   readonly #turns = new Map<string, TurnLog>();
+  readonly #standing: TurnLog[] = [];
 
   constructor(conversationId: string, entries: Entry[] = []) {
     this.#conversationId = conversationId;
@@ -27,18 +28,27 @@ export class Transcript {
     return turn;
   }
 
-  /** History: the ended turns, in the order of their submission. */
-  endedTurns(): TurnLog[] {
-    return [...this.#turns.values()].filter((turn) => turn.ending);
+  /** The ended turns that no later turn replaced, in the order of their submission. */
+  history(): TurnLog[] {
+    return this.#standing.filter((turn) => turn.ending);
   }
 
   #add(entry: Entry): void {
     const [first] = entry.facts;
     if (first?.type === 'turn.submitted') {
-      this.#turns.set(entry.turnId, new TurnLog(this.#conversationId, first, entry));
+      const turn = new TurnLog(this.#conversationId, first, entry);
+      if (first.replaces !== undefined) turn.replaced = this.#dropFrom(first.replaces);
+      this.#turns.set(entry.turnId, turn);
+      this.#standing.push(turn);
     }
     this.#turns.get(entry.turnId)?.add(entry);
     this.length = entry.index + 1;
+  }
+
+  /** A turn that is not known here was submitted before all that are. */
+  #dropFrom(turnId: string): TurnLog[] {
+    const position = this.#turns.get(turnId)?.position ?? -1;
+    return this.#standing.splice(this.#standing.findLastIndex((turn) => turn.position < position) + 1);
   }
 }
 

@@ -1,3 +1,4 @@
+import type { EarlierCall } from '../domain/approval.ts';
 import { corruptRecord, quote } from '../domain/errors.ts';
 import type { Entry, Fact, FactOf } from '../domain/facts.ts';
 import {
@@ -5,6 +6,7 @@ import {
   type ContentPart,
   isBlankText,
   type Message,
+  type ToolCallPart,
   type ToolResultPart,
 } from '../domain/messages.ts';
 import type { TurnContext } from '../domain/refs.ts';
@@ -27,7 +29,9 @@ const CUT_SHORT = 'Your reply was cut off after this call. Any calls that you ma
 export class TurnLog {
   readonly context: TurnContext;
   readonly calls = new Map<string, CallLog>();
-  ending: FactOf<'turn.committed' | 'turn.failed'> | undefined;
+  ending: FactOf<'turn.committed' | 'turn.cancelled' | 'turn.failed'> | undefined;
+  /** The turns that it took out of history. */
+  replaced: TurnLog[] = [];
   readonly #submitted: FactOf<'turn.submitted'>;
   readonly #steps: Step[] = [];
   readonly #first: Entry;
@@ -43,6 +47,19 @@ export class TurnLog {
   /** The entry that began the latest step. */
   get stepEntry(): number {
     return this.#step.entry;
+  }
+
+  /** Where it was submitted, which is its place in history. */
+  get position(): number {
+    return this.#first.index;
+  }
+
+  /** The calls that came before this one, or all of them. */
+  callsBefore(callId?: string): EarlierCall[] {
+    const calls = [...this.calls.values()];
+    const end =
+      callId === undefined ? calls.length : calls.findIndex(({ proposal }) => proposal.callId === callId);
+    return calls.slice(0, end).map(({ proposal, input }) => ({ toolName: proposal.toolName, input }));
   }
 
   add(entry: Entry): void {
@@ -113,7 +130,11 @@ export class TurnLog {
       case 'step.abandoned':
         this.#steps.pop();
         break;
+      case 'turn.retried':
+        this.ending = undefined;
+        break;
       case 'turn.committed':
+      case 'turn.cancelled':
       case 'turn.failed':
         this.ending = fact;
         break;
@@ -140,8 +161,11 @@ export class TurnLog {
 
 function assistantPart(item: ContentPart | CallLog): AssistantPart {
   if (!(item instanceof CallLog)) return item;
-  const { type: _type, inputHash: _hash, ...call } = item.proposal;
-  return { type: 'tool-call', ...call };
+  const { callId, toolName, input, providerCallId, providerMetadata } = item.proposal;
+  const call: ToolCallPart = { type: 'tool-call', callId, toolName, input };
+  if (providerCallId !== undefined) call.providerCallId = providerCallId;
+  if (providerMetadata !== undefined) call.providerMetadata = providerMetadata;
+  return call;
 }
 
 /** Reasoning with no text can still carry what the provider wants back. */

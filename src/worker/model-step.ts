@@ -9,7 +9,7 @@ import { StepReader, UnusableStep } from './step-reader.ts';
 
 const LONGEST_WAIT_MS = 24 * 60 * 60_000;
 
-/** Streams one model step and reports how it went. A step that the run stops reports no end. */
+/** Streams one model step and reports how it went. A step that is handed over reports no end. */
 export async function runModelStep(scope: Scope, step: number): Promise<void> {
   const { agent, turn, services } = scope;
   const { conversationId, turnId } = turn.context;
@@ -34,8 +34,10 @@ export async function runModelStep(scope: Scope, step: number): Promise<void> {
   };
 
   try {
-    if (await readStream(scope, request, reader, store)) store(reader.end());
-    else controller.abort();
+    const isWhole = await readStream(scope, request, reader, store);
+    if (!isWhole) controller.abort();
+    // A cancelled turn keeps its text so far.
+    if (isWhole || scope.isCancelled()) store(reader.end());
   } catch (error) {
     controller.abort();
     store([failureOf(scope, error)]);

@@ -1,37 +1,49 @@
 import { randomUUID } from 'node:crypto';
+import type { EarlierCall } from '../domain/approval.ts';
 import type { Proposal } from '../domain/commands.ts';
 import { quote } from '../domain/errors.ts';
 import { copyJson, hashOf, type Json, jsonBytes, jsonFlaw } from '../domain/json.ts';
 import { type Limits, overLimit } from '../domain/limits.ts';
 import { loggable } from '../domain/log.ts';
 import type { ModelPart } from '../domain/model.ts';
-import { within } from '../domain/time.ts';
-import { deliveryOf, type EarlierCall, type Tool } from '../domain/tool.ts';
+import type { Tool } from '../domain/tool.ts';
+import { gateOf } from './gate.ts';
 import type { Scope } from './scope.ts';
-import { parseInput } from './tool-input.ts';
+import { callWithin, parseInput } from './user-code.ts';
 
 type ToolCall = Extract<ModelPart, { type: 'tool-call' }>;
 
+const SUMMARY_CHARS = 1000;
+
 /** Checks a call that the model made, gives it our own id, and says whether a person must see it. */
 export async function propose(scope: Scope, call: ToolCall, earlier: EarlierCall[]): Promise<Proposal> {
-  const flaw = unstorable(call.input, scope.services.limits);
+  const { agent, turn, services } = scope;
+  const flaw = unstorable(call.input, services.limits);
   if (flaw) return rejected(scope, call, flaw);
 
   const input = copyJson(call.input as Json);
-  const tool = scope.agent.tools.get(call.toolName);
-  if (!tool) {
-    const known = [...scope.agent.tools.keys()].join(', ') || 'none';
+  const served = agent.tools.get(call.toolName);
+  if (!served) {
+    const known = [...agent.tools.keys()].join(', ') || 'none';
     return rejected(scope, call, `There is no tool ${quote(call.toolName)}. The tools are: ${known}.`, input);
   }
 
+  const { tool, schema, schemaHash } = served;
   const parsed = await parseInput(tool, input);
   if ('problem' in parsed) return rejected(scope, call, `The input is not valid. ${parsed.problem}`, input);
-  const isGated = await needsApproval(scope, tool, parsed.values, earlier);
-  return proposal(
-    call,
-    input,
-    isGated ? { kind: 'approval', parsedHash: parsed.parsedHash } : { kind: 'open' },
-  );
+  const gate = await gateOf(tool, parsed.values, turn.context, earlier);
+  if ('problem' in gate) return rejected(scope, call, gate.problem, input);
+  if (gate.failure) warn(scope, gate.failure.error, '`when` threw, so a person is asked');
+
+  const { gated, rule } = gate;
+  const answer = tool.run ? undefined : { withinMs: tool.timeoutMs ?? rule?.expiresInMs };
+  if (!gated && !answer) return proposal(call, input, { rule });
+  const summary = await summaryOf(scope, tool, parsed.values);
+  if (!gated) return proposal(call, input, { rule, answer, summary });
+
+  // Without it an edit is checked only by the worker, which is no reason to hold up the request.
+  await services.store.schemas.keep(schemaHash, schema).catch(() => {});
+  return proposal(call, input, { gated, rule, answer, summary, schemaHash, parsedHash: parsed.parsedHash });
 }
 
 /** A call that becomes a failed result for the model to correct. No approver sees it. */
@@ -40,10 +52,10 @@ export function rejected(scope: Scope, call: ToolCall, reason: string, input: Js
   const toolName = scope.agent.tools.has(call.toolName)
     ? call.toolName
     : call.toolName.slice(0, 64).replaceAll(/[^\w-]/g, '_') || '_';
-  return proposal({ ...call, toolName }, input, { kind: 'invalid', reason: `Not run. ${reason}` });
+  return proposal({ ...call, toolName }, input, { problem: `Not run. ${reason}` });
 }
 
-function proposal(call: ToolCall, input: Json, gate: Proposal['gate']): Proposal {
+function proposal(call: ToolCall, input: Json, judged: Partial<Proposal>): Proposal {
   const { toolName, providerCallId, providerMetadata } = call;
   return {
     callId: randomUUID(),
@@ -52,7 +64,7 @@ function proposal(call: ToolCall, input: Json, gate: Proposal['gate']): Proposal
     inputHash: hashOf(input),
     providerCallId,
     providerMetadata,
-    gate,
+    ...judged,
   };
 }
 
@@ -66,25 +78,19 @@ function unstorable(input: unknown, limits: Limits): string | undefined {
     : undefined;
 }
 
-async function needsApproval(
-  scope: Scope,
-  tool: Tool,
-  values: unknown,
-  earlier: EarlierCall[],
-): Promise<boolean> {
-  const { approval = tool.effect !== 'read' } = tool;
-  if (typeof approval === 'boolean') return approval;
-  if (!approval.when) return true;
-  const { conversationId, turnId } = scope.turn.context;
+async function summaryOf(scope: Scope, tool: Tool, values: unknown): Promise<string | undefined> {
+  if (!tool.summary) return undefined;
   try {
-    const turn = copyJson({ ...scope.turn.context, calls: earlier });
-    // Only a plain false lets a call through: not a timeout, and not a forgotten `return`.
-    return (await within(deliveryOf(tool).timeoutMs, Promise.resolve(approval.when(values, turn)))) !== false;
+    const summary = await callWithin(tool, () => tool.summary?.(values, copyJson(scope.turn.context)));
+    if (typeof summary !== 'string') return undefined;
+    return summary.length > SUMMARY_CHARS ? `${summary.slice(0, SUMMARY_CHARS).toWellFormed()}…` : summary;
   } catch (error) {
-    scope.services.logger.warn(
-      { conversationId, turnId, error: loggable(error) },
-      '`when` threw; asking a person',
-    );
-    return true;
+    warn(scope, error, '`summary` threw, so the call has none');
+    return undefined;
   }
+}
+
+function warn({ services, turn }: Scope, error: unknown, message: string): void {
+  const { conversationId, turnId } = turn.context;
+  services.logger.warn({ conversationId, turnId, error: loggable(error) }, message);
 }

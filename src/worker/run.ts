@@ -4,7 +4,15 @@ import { loggable } from '../domain/log.ts';
 import type { ConversationState, TurnRecord } from '../domain/records.ts';
 import type { RunRef } from '../domain/refs.ts';
 import type { Actor } from '../engine/actor.ts';
-import { type Engine, isHeldBy, owedRun, owedTasks, type Task } from '../engine/engine.ts';
+import {
+  type Engine,
+  isAbandoned,
+  isHeldBy,
+  isStopping,
+  owedRun,
+  owedTasks,
+  type Task,
+} from '../engine/engine.ts';
 import type { Started } from '../queues/consumer.ts';
 import { damagedEntryOf } from '../store/journal.ts';
 import { Transcript } from '../views/transcript.ts';
@@ -27,7 +35,8 @@ export class Run implements Started {
   readonly #settings: RunSettings;
   readonly #transcript: Transcript;
   readonly #tasks = new Map<string, Promise<unknown>>();
-  readonly #interrupts = new Set<() => void>();
+  /** What each task wants done, once its condition holds. */
+  readonly #triggers = new Map<() => void, () => boolean>();
   #state: ConversationState | undefined;
   #isStopping = false;
   #failure: { error: unknown } | undefined;
@@ -38,18 +47,30 @@ export class Run implements Started {
     this.#settings = settings;
     this.#transcript = new Transcript(ref.conversationId);
     this.done = settings.engine
-      .withActor(ref.conversationId, (actor) => {
-        actor.observers.add(this.#observe);
-        return this.#live(actor, jobId).finally(() => actor.observers.delete(this.#observe));
-      })
+      .withActor(ref.conversationId, (actor) => this.#attend(actor, jobId))
       .catch((error: unknown) => this.#giveUp(error));
   }
 
   /** Starts nothing more, lets the calls in flight store their receipts, and leaves the rest to another run. */
   handOver(): void {
     this.#isStopping = true;
-    for (const interrupt of this.#interrupts) interrupt();
     this.#wake();
+  }
+
+  /** Keeps the run told of what others do to its turn, in this process and in any other. */
+  async #attend(actor: Actor, jobId: string): Promise<void> {
+    const { wakeups } = this.#settings.engine.services.store;
+    const observe = (state: ConversationState, entries: Entry[]) => this.#observe(actor, state, entries);
+    const unlisten = await wakeups.listen(this.#ref.conversationId, (wakeup) => {
+      if (wakeup === 'nudge' || wakeup === 'gap') this.#reload(actor);
+    });
+    actor.observers.add(observe);
+    try {
+      await this.#live(actor, jobId);
+    } finally {
+      actor.observers.delete(observe);
+      unlisten();
+    }
   }
 
   async #live(actor: Actor, jobId: string): Promise<void> {
@@ -74,7 +95,8 @@ export class Run implements Started {
   async #work(scope: Scope): Promise<void> {
     for (;;) {
       const turn = this.#heldTurn();
-      if (!turn && !this.#isStopping) this.handOver();
+      if (!turn || isStopping(turn)) this.#isStopping = true;
+      for (const [act, holds] of this.#triggers) if (holds() && this.#triggers.delete(act)) act();
       if (this.#isStopping && this.#tasks.size === 0) return;
       const nextAt = turn && !this.#isStopping ? this.#startDueTasks(scope, turn) : Infinity;
       await this.#somethingHappens(nextAt - scope.services.store.clock.now());
@@ -128,15 +150,34 @@ export class Run implements Started {
     });
   }
 
-  readonly #observe = (state: ConversationState, entries: Entry[]): void => {
-    this.#state = state;
+  #observe(actor: Actor, state: ConversationState, entries: Entry[]): void {
     this.#transcript.extend(entries);
+    if (!state.turns.has(this.#ref.turnId)) {
+      // The turn has left the working set, so it has ended. How, matters to the calls in flight.
+      if (this.#heldTurn()) this.#reload(actor);
+      return;
+    }
+    this.#state = state;
     this.#wake();
-  };
+  }
+
+  /** If it fails, so has the connection, and a 'gap' follows. */
+  #reload(actor: Actor): void {
+    actor.load({ turnIds: [this.#ref.turnId], callIds: [] }).catch(() => {});
+  }
+
+  get #turn(): TurnRecord | undefined {
+    return this.#state?.turns.get(this.#ref.turnId);
+  }
 
   #heldTurn(): TurnRecord | undefined {
-    const turn = this.#state?.turns.get(this.#ref.turnId);
-    return turn && isHeldBy(turn, this.#ref.runId) ? turn : undefined;
+    return this.#turn && isHeldBy(this.#turn, this.#ref.runId) ? this.#turn : undefined;
+  }
+
+  #when(holds: () => boolean, act: () => void): () => void {
+    this.#triggers.set(act, holds);
+    if (holds()) this.#wake();
+    return () => this.#triggers.delete(act);
   }
 
   /** A store error spends no attempt: the command waits for Redis for as long as the run goes on. */
@@ -162,10 +203,10 @@ export class Run implements Started {
           current.apply({ type: 'receipt', turnId, ...receipt }, holdsReceipts),
         ),
       isStopping: () => this.#isStopping,
-      onStop: (interrupt) => {
-        this.#interrupts.add(interrupt);
-        return () => this.#interrupts.delete(interrupt);
-      },
+      isCancelled: () => !!this.#turn && isStopping(this.#turn),
+      onStop: (act) => this.#when(() => this.#isStopping, act),
+      onAbandoned: (callId, act) =>
+        this.#when(() => !!this.#turn && isAbandoned(this.#turn, this.#state?.calls.get(callId)), act),
     };
   }
 

@@ -16,6 +16,9 @@ export interface Scope {
   storeReceipt(receipt: Omit<Receipt, 'type'>): Promise<unknown>;
   /** True once no new work should start. */
   isStopping(): boolean;
-  /** Calls `interrupt` when the run hands over or loses the turn, until the returned function is called. */
-  onStop(interrupt: () => void): () => void;
+  isCancelled(): boolean;
+  /** Calls `act` when the run begins to stop. Gives the way to stop listening. */
+  onStop(act: () => void): () => void;
+  /** Calls `act` when a cancel has given up on this call. */
+  onAbandoned(callId: string, act: () => void): () => void;
 }

@@ -1,6 +1,6 @@
 import { z } from 'zod';
 import type { Agent } from '../domain/agent.ts';
-import type { Json } from '../domain/json.ts';
+import { copyJson, hashOf, type Json } from '../domain/json.ts';
 import type { Model, ModelRequest } from '../domain/model.ts';
 import { DEFAULT_BACKOFF_MS } from '../domain/retry.ts';
 import type { Tool } from '../domain/tool.ts';
@@ -10,7 +10,7 @@ export interface ServedAgent {
   model: Model;
   instructions: string | undefined;
   /** A Map, because the model chooses the name: 'constructor' must not be a tool. */
-  tools: ReadonlyMap<string, Tool>;
+  tools: ReadonlyMap<string, { tool: Tool; schema: Json; schemaHash: string }>;
   toolSpecs: ModelRequest['tools'];
   maxSteps: number;
   idleTimeoutMs: number;
@@ -18,16 +18,21 @@ export interface ServedAgent {
 }
 
 export function serve(agent: Agent): ServedAgent {
-  const tools = new Map<string, Tool>(Object.entries(agent.tools ?? {}));
+  const tools = new Map(
+    Object.entries<Tool>(agent.tools ?? {}).map(([name, tool]) => {
+      // Without these two, zod throws on transforms and dates.
+      const schema = z.toJSONSchema(tool.input, { io: 'input', unrepresentable: 'any' }) as Json;
+      return [name, { tool, schema, schemaHash: hashOf(schema) }];
+    }),
+  );
   return {
     model: agent.model,
     instructions: agent.instructions,
     tools,
-    toolSpecs: [...tools].map(([name, { description, input }]) => ({
+    toolSpecs: [...tools].map(([name, { tool, schema }]) => ({
       name,
-      description,
-      // Without these two, zod throws on transforms and dates.
-      inputSchema: z.toJSONSchema(input, { io: 'input', unrepresentable: 'any' }) as Json,
+      description: tool.description,
+      inputSchema: copyJson(schema),
     })),
     maxSteps: agent.maxSteps ?? 50,
     idleTimeoutMs: agent.idleTimeoutMs ?? 5 * 60_000,

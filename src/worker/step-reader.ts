@@ -1,9 +1,9 @@
+import type { EarlierCall } from '../domain/approval.ts';
 import type { Proposal, StepReport } from '../domain/commands.ts';
 import { copyJson, type Json, jsonBytes, jsonFlaw } from '../domain/json.ts';
 import { overLimit } from '../domain/limits.ts';
 import type { ContentPart, Usage } from '../domain/messages.ts';
 import { type ModelPart, modelPartSchema } from '../domain/model.ts';
-import type { EarlierCall } from '../domain/tool.ts';
 import type { LiveWriter } from './live-writer.ts';
 import { propose, rejected } from './proposal.ts';
 import type { Scope } from './scope.ts';
@@ -39,10 +39,7 @@ export class StepReader {
   constructor(scope: Scope, live: LiveWriter) {
     this.#scope = scope;
     this.#live = live;
-    this.#earlierCalls = [...scope.turn.calls.values()].map(({ proposal: { toolName, input } }) => ({
-      toolName,
-      input,
-    }));
+    this.#earlierCalls = scope.turn.callsBefore();
     this.#callLimit = this.#earlierCalls.length + scope.services.limits.callsPerStep;
   }
 
@@ -91,7 +88,7 @@ export class StepReader {
       : await propose(this.#scope, part, this.#earlierCalls);
     this.#earlierCalls.push({ toolName: call.toolName, input: call.input });
     this.#held.push({ type: 'propose', parts: this.#parts.splice(0), call });
-    return call.gate.kind === 'approval' ? this.#held.splice(0) : [];
+    return call.gated || call.answer ? this.#held.splice(0) : [];
   }
 
   #kept(value: Json): Json {

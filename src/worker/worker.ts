@@ -1,8 +1,11 @@
+import { randomUUID } from 'node:crypto';
 import type { Agent } from '../domain/agent.ts';
+import { within } from '../domain/time.ts';
 import type { Engine } from '../engine/engine.ts';
-import { reconcile } from '../engine/reconciler.ts';
+import { startReconciler } from '../engine/reconciler.ts';
 import { Consumer, type Processor } from '../queues/consumer.ts';
 import { Slots } from '../queues/slots.ts';
+import { HEARTBEAT_MS } from '../store/roster.ts';
 import { Run, type RunSettings } from './run.ts';
 import { serve } from './served-agent.ts';
 import { closeOnSigterm } from './sigterm.ts';
@@ -34,7 +37,13 @@ export async function startWorker(engine: Engine, options: WorkerOptions): Promi
     ([name, agent]) =>
       new Consumer(name, engine.services.jobs, slots, processor({ engine, agent, holdsReceipts })),
   );
-  void reconcile(engine, Object.keys(options.agents), stop.signal);
+  const agentNames = Object.keys(options.agents);
+  startReconciler(engine, agentNames, stop.signal);
+
+  const { roster, connection } = engine.services.store;
+  const workerId = randomUUID();
+  const beat = () => Promise.allSettled(agentNames.map((name) => roster.beat(name, workerId)));
+  const heartbeat = setInterval(() => void beat(), HEARTBEAT_MS);
 
   let closed: Promise<void> | undefined;
   const close = () => (closed ??= shutDown());
@@ -43,12 +52,19 @@ export async function startWorker(engine: Engine, options: WorkerOptions): Promi
   async function shutDown(): Promise<void> {
     closingSince = performance.now();
     stop.abort();
-    await Promise.all(consumers.map((consumer) => consumer.close()));
+    clearInterval(heartbeat);
+    // With Redis down, the roster forgets this worker by itself.
+    const left = within(
+      HEARTBEAT_MS / 2,
+      Promise.allSettled(agentNames.map((name) => roster.leave(name, workerId))),
+    );
+    await Promise.all([left, ...consumers.map((consumer) => consumer.close())]);
     forgetSigterm?.();
   }
 
   try {
-    await engine.services.store.connection.request(() => Promise.all(consumers.map((each) => each.ready())));
+    await connection.request(() => Promise.all(consumers.map((each) => each.ready())));
+    await beat();
   } catch (error) {
     await close();
     throw error;

@@ -12,6 +12,7 @@ const {
   hangAt,
   tool = {},
   lookup,
+  ignoresAbort,
   concurrency,
 } = JSON.parse(process.argv[2]);
 
@@ -22,7 +23,12 @@ const point = (name) => {
 };
 
 const send = (method, { idempotencyKey, signal }, body) =>
-  fetch(receiverUrl, { method, headers: { 'idempotency-key': idempotencyKey }, body, signal });
+  fetch(receiverUrl, {
+    method,
+    headers: { 'idempotency-key': idempotencyKey },
+    body,
+    signal: ignoresAbort ? undefined : signal,
+  });
 
 const refund = defineTool({
   description: 'Refund an order',

@@ -1,4 +1,5 @@
 import { randomUUID } from 'node:crypto';
+import { setTimeout } from 'node:timers/promises';
 import { Redis } from 'ioredis';
 import { pino } from 'pino';
 import { test as base, expect, inject } from 'vitest';
@@ -11,7 +12,11 @@ import { startReceiver } from './receiver.js';
 import { nextFact } from './signals.js';
 
 export const by = { by: 'ana' };
+export const refused = (code) => expect.objectContaining({ code });
 export const silent = pino({ level: 'silent' });
+
+export const question = (options) =>
+  defineTool({ description: 'A tool without run', input: z.looseObject({}), ...options });
 
 /** A tool that takes any object, retries without delay, and keeps a list of its runs. */
 export function tool({ run = () => 'ok', ...options } = {}) {
@@ -108,6 +113,13 @@ async function openDesk(cleanUp, { audited = true, model, tools, ...options } = 
     /** Submits, and waits until the turn parks or ends. */
     ask: async (input, more) => keeper.wait(await desk.submit(input, more)),
     ended: (turn) => keeper.wait(turn, { until: 'ended' }),
+    /** Resolves once Redis's clock has passed this time. It is what deadlines go by. */
+    async past(isoTime) {
+      for (let leftMs = 1; leftMs > 0; await setTimeout(Math.max(leftMs, 0))) {
+        const [seconds, micros] = await desk.redis.time();
+        leftMs = Date.parse(isoTime) + 1 - (seconds * 1000 + micros / 1000);
+      }
+    },
     fact: (turn, type, nth) => nextFact(keeper, turn, type, nth),
 
     /** Submits, approves all that is asked, and leaves the rest to happen. */

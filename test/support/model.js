@@ -17,7 +17,9 @@ export function scripted(...steps) {
     requests.push(request);
     return play(steps[request.step] ?? steps.at(-1), request);
   }
-  return Object.assign(model, { requests });
+  /** The latest tool results that it was shown. */
+  const results = () => requests.at(-1).messages.findLast(({ role }) => role === 'tool').parts;
+  return Object.assign(model, { requests, results });
 }
 
 /** Plays each of these once, in order, and then stays with the last. */

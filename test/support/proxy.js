@@ -9,7 +9,7 @@ export async function startProxy(redisPort) {
     lostReplies: 0,
     /** The next request that contains `text` reaches Redis, and its connection breaks before the reply. */
     loseReplyTo: (text) => (marker = text),
-    close() {
+    close: () => {
       server.close();
       for (const socket of sockets) socket.destroy();
     },

@@ -32,7 +32,7 @@ export async function startReceiver({ deduplicates = true } = {}) {
     const isConflict = deduplicates && (receiver.otherBody ?? known?.body ?? body) !== body;
     const entry = (deduplicates && known) || { key, body, reply: { refundId: receiver.ledger.length + 1 } };
     if (!isConflict && entry !== known) receiver.ledger.push(entry);
-    const replying = receiver.beforeReply(receiver.deliveries.length);
+    const replying = Promise.resolve(receiver.beforeReply(receiver.deliveries.length));
     events.emit('delivery');
     await replying;
     return isConflict ? [409, {}] : [200, entry.reply];

@@ -1,5 +1,5 @@
-import type { Receipt } from '../domain/commands.ts';
-import type { Attempt, CallRecord } from '../domain/records.ts';
+import type { Receipt } from '../../domain/commands.ts';
+import type { Attempt, CallRecord } from '../../domain/records.ts';
 
 // What a call's attempts prove. The call machine's guards are these questions.
 
@@ -15,6 +15,11 @@ export const isRead = (call: Call) => call.delivery?.effect === 'read';
 export const mayHaveHappened = (call: Call) => !isRead(call) && call.attempts.some(isInDoubt);
 
 export const hasReceipt = (call: Call) => call.attempts.some((a) => isReceipted(a) || a.outcome === 'found');
+
+/** When the latest attempt counts as over, whatever became of it. */
+export function timeoutAt({ attempts, delivery }: Call): number {
+  return Math.ceil((attempts.at(-1)?.at ?? 0) + (delivery?.timeoutMs ?? 0));
+}
 
 export function mayStillBeRunning({ attempts, delivery }: Call, now: number): boolean {
   return attempts.some(({ outcome, at }) => outcome === 'silent' && now < at + (delivery?.timeoutMs ?? 0));
@@ -74,7 +79,9 @@ export function allRuledOut(call: Call): Attempt[] {
   return call.attempts.map((each) => (isInDoubt(each) ? { at: each.at, outcome: 'ruledOut' } : each));
 }
 
-/** The hash of the output that a receipt vouches for, if one does. */
+/** The hash of the output that a receipt or an answer vouches for, if one does. */
 export function receiptedOutputHash(call: Call): string | undefined {
-  return call.attempts.find(({ outputHash }) => outputHash !== undefined)?.outputHash;
+  return (
+    call.answer?.outputHash ?? call.attempts.find(({ outputHash }) => outputHash !== undefined)?.outputHash
+  );
 }

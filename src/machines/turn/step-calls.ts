@@ -1,9 +1,8 @@
-import type { StepResult } from '../domain/facts.ts';
-import type { CallRecord } from '../domain/records.ts';
-import { type CallStatus, callStatuses, statusIn } from '../domain/status.ts';
-import { receiptedOutputHash } from './attempts.ts';
-import { callChart } from './call.ts';
-import type { CallTag } from './call-setup.ts';
+import type { StepResult } from '../../domain/facts.ts';
+import { type CallRecord, callStatusOf } from '../../domain/records.ts';
+import { receiptedOutputHash } from '../call/attempts.ts';
+import { callChart } from '../call/machine.ts';
+import type { CallTag } from '../call/setup.ts';
 
 // What a turn needs to know of its current step's calls, taken together.
 
@@ -25,6 +24,10 @@ export function nextWorkAt(calls: Calls): number {
   return allSettled(calls) ? 0 : Math.min(...calls.map(workAt));
 }
 
+export function deadlineOf(call: CallRecord): number {
+  return (callChart.has(call, 'timed') ? call.context.deadline : undefined) ?? Infinity;
+}
+
 /** Equal for two calls of one tool with one input. */
 export function signatureOf({ toolName, inputHash }: { toolName: string; inputHash: string }): string {
   return `${inputHash} ${toolName}`;
@@ -37,9 +40,9 @@ export function deniedSignatures(earlier: string[], calls: Calls): string[] {
 }
 
 export function resultsOf(calls: Calls): StepResult[] {
-  return calls.map(({ value, context }) => ({
-    callId: context.callId,
-    status: statusIn(callStatuses, value) as CallStatus,
-    outputHash: receiptedOutputHash(context),
+  return calls.map((call) => ({
+    callId: call.context.callId,
+    status: callStatusOf(call),
+    outputHash: receiptedOutputHash(call.context),
   }));
 }

@@ -1,12 +1,23 @@
-import { and } from 'xstate';
-import { Chart } from './chart.ts';
-import { ignore } from './effects.ts';
-import { facts, refusals, tell } from './turn-outcomes.ts';
-import { type TurnContext, type TurnEvent, turnSetup, type TurnTag } from './turn-setup.ts';
+import { and, stateIn } from 'xstate';
+import { Chart } from '../chart.ts';
+import { ignore } from '../effects.ts';
+import { facts, refusals, tell } from './outcomes.ts';
+import { type TurnContext, type TurnEvent, turnSetup, type TurnTag } from './setup.ts';
 
 const takeTo = (target: string) => ({ guard: 'isOwedRun', target, actions: 'takeRun' }) as const;
 const countLoss = ['countLoss', facts.runLost] as const;
 const settleStep = [facts.stepSettled, 'nextStep'] as const;
+
+const onCancel = [
+  { guard: stateIn('#streaming'), target: '#turn.stopping.streaming' },
+  { target: '#turn.stopping.settling' },
+] as const;
+
+const interrupt = ['markInterrupted', facts.interrupted, tell.supersede] as const;
+const onInterrupt = [{ guard: 'isInterrupted', ...ignore }, { actions: interrupt }] as const;
+
+// A retry whose answer was lost can be repeated.
+const onRetryOnceEnded = [{ guard: 'wasRetried', ...ignore }, { actions: refusals.endedOtherwise }] as const;
 
 /** One turn: model steps and their calls, until a step makes none. */
 const machine = turnSetup.createMachine({
@@ -15,6 +26,10 @@ const machine = turnSetup.createMachine({
   initial: 'queued',
   on: {
     submit: [{ guard: 'hasSameContent', ...ignore }, { actions: refusals.otherContent }],
+    retry: [{ guard: 'wasRetried', ...ignore }, { actions: refusals.notFailedYet }],
+    cancel: ignore,
+    interrupt: ignore,
+    expire: ignore,
     start: ignore,
     review: ignore,
     // A job whose run is no longer owed does nothing, and neither does its word.
@@ -28,6 +43,7 @@ const machine = turnSetup.createMachine({
   states: {
     queued: {
       initial: 'inMailbox',
+      on: { cancel: '#turn.stopping.settling', interrupt: onInterrupt },
       states: {
         inMailbox: { on: { start: 'ready' } },
         ready: { tags: 'owed', entry: 'oweRun', on: { take: takeTo('#streaming') } },
@@ -36,6 +52,7 @@ const machine = turnSetup.createMachine({
 
     active: {
       initial: 'generating',
+      on: { cancel: onCancel, interrupt: onInterrupt },
       states: {
         generating: {
           initial: 'streaming',
@@ -82,7 +99,11 @@ const machine = turnSetup.createMachine({
                 { target: 'waiting', actions: facts.stepAbandoned },
               ],
             },
-            waiting: { tags: 'owed', entry: 'oweRun', on: { take: takeTo('streaming') } },
+            waiting: {
+              tags: 'owed',
+              entry: 'oweRun',
+              on: { take: takeTo('streaming'), interrupt: { target: '#committed', actions: interrupt } },
+            },
           },
         },
 
@@ -109,6 +130,7 @@ const machine = turnSetup.createMachine({
               tags: 'held',
               on: {
                 review: [
+                  { guard: and(['allSettled', 'isInterrupted']), target: '#committed', actions: settleStep },
                   {
                     guard: and(['allSettled', 'isAtStepLimit']),
                     target: '#failed',
@@ -153,8 +175,57 @@ const machine = turnSetup.createMachine({
       },
     },
 
-    committed: { id: 'committed', tags: 'ended', entry: ['endRun', facts.committed, 'leaveConversation'] },
-    failed: { id: 'failed', tags: 'ended', entry: ['endRun', 'leaveConversation'] },
+    stopping: {
+      tags: ['held', 'stopping'],
+      initial: 'settling',
+      entry: [facts.stopping, tell.cancel],
+      states: {
+        /** The text so far is with the worker, which has a moment to send it. */
+        streaming: {
+          entry: 'startTimeForText',
+          exit: 'endTimeForText',
+          on: {
+            propose: { actions: facts.streamed },
+            endStep: { target: 'settling', actions: [facts.streamed, facts.stepCancelled] },
+            failStep: { target: 'settling', actions: facts.stepCancelled },
+            handOver: { target: 'settling', actions: facts.stepCancelled },
+            expire: { target: 'settling', actions: facts.stepCancelled },
+            lose: { guard: 'isHolder', target: 'settling', actions: facts.stepCancelled },
+            cancel: { guard: 'isForced', target: 'settling', actions: facts.stepCancelled },
+          },
+        },
+        /** Calls in flight have until their timeout to store a receipt. */
+        settling: {
+          on: {
+            review: { guard: 'noneInFlight', target: '#cancelled', actions: settleStep },
+            cancel: { guard: 'isForced', actions: [facts.stopping, tell.cancel] },
+            handOver: { actions: tell.runLost },
+            lose: { guard: 'isHolder', actions: tell.runLost },
+          },
+        },
+      },
+    },
+
+    committed: {
+      id: 'committed',
+      tags: 'ended',
+      entry: ['endRun', facts.committed, tell.ended],
+      on: { retry: onRetryOnceEnded },
+    },
+    cancelled: {
+      id: 'cancelled',
+      tags: 'ended',
+      entry: ['endRun', facts.cancelled, tell.ended],
+      on: { retry: onRetryOnceEnded },
+    },
+    failed: {
+      id: 'failed',
+      tags: 'ended',
+      entry: ['endRun', tell.ended],
+      on: {
+        retry: { target: 'active.generating.waiting', actions: ['startAfresh', facts.retried, tell.retried] },
+      },
+    },
   },
 });
 

@@ -1,44 +1,98 @@
 import { assertEvent, assign, setup } from 'xstate';
-import type { CallReport, Decision, Proposal, Receipt, Resolve } from '../domain/commands.ts';
-import type { Fact } from '../domain/facts.ts';
-import type { CallRecord } from '../domain/records.ts';
-import type { Person } from '../domain/refs.ts';
-import { DEFAULT_BACKOFF_MS, pauseAfter } from '../domain/retry.ts';
+import type { Vote } from '../../domain/approval.ts';
+import type { Answer, Decision, Proposal, Receipt, Resolve, Revoke } from '../../domain/commands.ts';
+import type { CallRecord } from '../../domain/records.ts';
+import type { Person } from '../../domain/refs.ts';
+import { DEFAULT_BACKOFF_MS, pauseAfter } from '../../domain/retry.ts';
+import { effects, type WordToCalls } from '../effects.ts';
 import * as attempts from './attempts.ts';
-import { effects } from './effects.ts';
+import * as votes from './votes.ts';
 
 // The vocabulary of the call machine: its events, guards and changes of context.
 
 export type CallContext = CallRecord['context'];
 
-export type CallEvent = { now: number } & (
-  | ({ type: 'propose'; deniedBefore: boolean } & Proposal)
+export type CallSignal =
+  | ({ type: 'propose'; deniedBefore: boolean; superseded: boolean } & Proposal)
+  /** Goes before each of a person's commands, and refuses those who may not give it. */
+  | { type: 'admit'; by: Person; approves?: boolean; always?: boolean }
   | ({ type: 'approve' | 'deny'; by: Person } & Decision)
+  | Revoke
+  | Answer
   | (Resolve & { turnIsBlocked: boolean })
+  | { type: 'expire' }
   | Receipt
-  | CallReport
-);
+  | WordToCalls;
+
+export type CallEvent = CallSignal & {
+  now: number;
+  requester: string | undefined;
+  /** The standing `always` votes for this agent's tool in this conversation. */
+  grants: Vote[];
+};
+
+export interface CallArgs {
+  context: CallContext;
+  event: CallEvent;
+}
 
 export type CallTag =
-  /** Someone has to act on it. */
-  'inbox' | 'undecided' | 'toDispatch' | 'inFlight' | 'toLookUp' | 'inDoubt' | 'settled';
+  | 'inbox' // someone has to act on it
+  | 'undecided' // no call of its step runs yet
+  | 'timed' // its deadline counts
+  | 'toDispatch'
+  | 'inFlight'
+  | 'toLookUp'
+  | 'settled';
 
-/** How often a `lookup` may throw before the call is given up as unknown. */
+/** How often a `lookup` or an `authorize` may throw before it is given up. */
 const CHECK_TRIES = 3;
 
 const backoffOf = (context: CallContext) => context.delivery?.backoffMs ?? DEFAULT_BACKOFF_MS;
 
+const after = (now: number, ms: number | undefined) => (ms === undefined ? undefined : now + Math.ceil(ms));
+
 export const callSetup = setup({
   types: {} as { context: CallContext; events: CallEvent; tags: CallTag },
   guards: {
-    isInvalid: ({ event }) => event.type === 'propose' && event.gate.kind === 'invalid',
+    isInvalid: ({ event }) => event.type === 'propose' && event.problem !== undefined,
     wasDeniedBefore: ({ event }) => event.type === 'propose' && event.deniedBefore,
-    needsNoApproval: ({ event }) => event.type === 'propose' && event.gate.kind === 'open',
+    needsNobody: ({ context, event }) => event.type === 'propose' && !event.gated && !context.answer,
+    isUngated: ({ event }) => event.type === 'propose' && !event.gated,
+    isSuperseded: ({ event }) => event.type === 'propose' && event.superseded,
+    needsAnswer: ({ context }) => context.answer !== undefined,
 
+    lacksRole: ({ context, event }) =>
+      event.type === 'admit' && !votes.mayDecide(context.rule, votes.voteOf(event.by), event.requester),
+    approvesOwnCall: ({ context, event }) =>
+      event.type === 'admit' &&
+      event.approves === true &&
+      votes.isExcluded(context.rule, event.by.id, event.requester),
+    mayNotGrant: ({ context, event }) =>
+      event.type === 'admit' && event.always === true && !context.rule?.allowAlways,
+
+    repeatsVote: ({ context, event }) => event.type === 'approve' && votes.isRepeat(context, event),
     sawOtherInput: ({ context, event }) =>
-      'inputHash' in event && event.inputHash !== undefined && event.inputHash !== context.inputHash,
-    repeatsDecision: ({ context, event }) =>
-      'approved' in event && event.approved === context.decision?.approved,
+      event.type === 'approve' &&
+      (event.inputHash === undefined ? context.edited === true : event.inputHash !== context.inputHash),
+    edits: ({ context, event }) => event.type === 'approve' && votes.isEdit(context, event),
+    editIsInvalid: ({ event }) => event.type === 'approve' && event.edit?.problem !== undefined,
+    grants: ({ event }) => event.type === 'approve' && event.always === true,
+    hasQuorum: ({ context, event }) => votes.satisfy(context.votes, context.rule, event),
+    wasApproved: ({ context }) => context.decision === 'approved',
+    wasDenied: ({ context }) => context.decision === 'denied',
+    wasAnswered: ({ context }) => context.answer?.outputHash !== undefined,
+    repeatsAnswer: ({ context, event }) =>
+      event.type === 'answer' && event.result.outputHash === context.answer?.outputHash,
+
+    lostItsGrant: ({ context, event }) =>
+      context.votes.some(({ granted }) => granted) && !votes.satisfy(context.votes, context.rule, event),
+    editLacksVotes: ({ context, event }) =>
+      event.type === 'dispatch' &&
+      event.rule !== undefined &&
+      !votes.satisfy(context.votes, event.rule, event),
+    wasSent: ({ context }) => context.attempts.length > 0,
+    isForced: ({ event }) => event.type === 'cancel' && event.force === true,
     wouldRunOtherValues: ({ context, event }) =>
       event.type === 'dispatch' &&
       (event.inputHash !== context.inputHash ||
@@ -81,12 +135,37 @@ export const callSetup = setup({
   },
   actions: {
     ...effects,
-    pinValues: assign(({ event }) =>
-      event.type === 'propose' && event.gate.kind === 'approval' ? { parsedHash: event.gate.parsedHash } : {},
-    ),
-    decide: assign(({ event }, approved: boolean) => ({
-      decision: { approved, by: 'by' in event ? [event.by.id] : [] },
+    castGrantedVotes: assign(({ context, event }) => ({ votes: votes.granted(context.rule, event) })),
+    startTimeToDecide: assign(({ context, event }) => ({
+      deadline: after(event.now, context.rule?.expiresInMs),
     })),
+    startTimeToAnswer: assign(({ context, event }) => ({
+      deadline: after(event.now, context.answer?.withinMs),
+    })),
+    startTimeToReport: assign(({ context }) => ({ deadline: attempts.timeoutAt(context) })),
+    applyEdit: assign(({ event }) => {
+      assertEvent(event, 'approve');
+      return { inputHash: event.edit?.inputHash ?? '', parsedHash: undefined, edited: true, votes: [] };
+    }),
+    countVote: assign(({ context, event }) => {
+      assertEvent(event, 'approve');
+      return { votes: [...context.votes.filter(({ by }) => by !== event.by.id), votes.voteOf(event.by)] };
+    }),
+    markApproved: assign(({ context, event }) => {
+      const isTimed = context.votes.length > 0 && !context.answer;
+      return {
+        decision: 'approved' as const,
+        deadline: isTimed ? after(event.now, context.rule?.validForMs) : undefined,
+      };
+    }),
+    markDenied: assign(({ event }) => ({
+      decision: 'denied' as const,
+      deniedBy: event.type === 'deny' ? event.by.id : undefined,
+    })),
+    keepAnswer: assign(({ event }) => {
+      assertEvent(event, 'answer');
+      return { answer: { outputHash: event.result.outputHash } };
+    }),
     beginAttempt: assign(({ context, event }) => {
       assertEvent(event, 'dispatch');
       const delivery = context.delivery ?? event.delivery;
@@ -94,6 +173,7 @@ export const callSetup = setup({
         delivery,
         // A key must never be sent with two bodies. A read that nobody approved may vary.
         parsedHash: delivery.effect === 'read' ? context.parsedHash : event.parsedHash,
+        deadline: undefined,
         attempts: [...context.attempts, { at: event.now, outcome: 'silent' as const }],
         failedChecks: undefined,
         notBefore: undefined,
@@ -131,16 +211,3 @@ export const callSetup = setup({
     }),
   },
 });
-
-export interface CallArgs {
-  context: CallContext;
-  event: CallEvent;
-}
-
-type WithoutCallId<Each> = Each extends { callId: string } ? Omit<Each, 'callId'> : never;
-
-/** Records a fact about this call. */
-export function recordCall(fact: (args: CallArgs) => WithoutCallId<Fact>) {
-  const params = (args: CallArgs): Fact => ({ ...fact(args), callId: args.context.callId });
-  return { type: 'record', params } as const;
-}

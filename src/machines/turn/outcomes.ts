@@ -1,7 +1,7 @@
 import { assertEvent } from 'xstate';
-import { record, refuse } from './effects.ts';
+import { record, refuse } from '../effects.ts';
 import { resultsOf } from './step-calls.ts';
-import { LOSSES_UNTIL_GIVEN_UP, type TurnArgs, type TurnEvent } from './turn-setup.ts';
+import { LOSSES_UNTIL_GIVEN_UP, type TurnArgs, type TurnEvent } from './setup.ts';
 
 // What the turn machine writes down and tells others, kept apart from when it does so.
 
@@ -16,9 +16,7 @@ export const facts = {
   stepStarted: record<TurnArgs>(({ context }) => ({ type: 'step.started', step: context.step })),
   streamed: record<TurnArgs>(({ context, event }) => {
     assertEvent(event, ['propose', 'endStep']);
-    return event.parts.length > 0
-      ? { type: 'step.streamed', step: context.step, parts: event.parts }
-      : undefined;
+    return event.parts.length > 0 ? { type: 'step.streamed', step: context.step, parts: event.parts } : [];
   }),
   stepEnded: record<TurnArgs>(({ context, event }) => {
     assertEvent(event, 'endStep');
@@ -34,11 +32,25 @@ export const facts = {
     step: context.step,
     reason: whyItStopped(event),
   })),
-  stepSettled: record<TurnArgs>(({ context, event }) => ({
-    type: 'step.settled',
+  stepCancelled: record<TurnArgs>(({ context, event }) => ({
+    type: 'step.ended',
     step: context.step,
-    results: resultsOf(event.calls),
+    usage: event.type === 'endStep' ? event.usage : undefined,
+    cutShort: 'The turn was cancelled.',
   })),
+  stepSettled: record<TurnArgs>(({ context, event: { calls } }) =>
+    calls.length > 0 ? { type: 'step.settled', step: context.step, results: resultsOf(calls) } : [],
+  ),
+  stopping: record<TurnArgs>(({ event }) => {
+    assertEvent(event, 'cancel');
+    return { type: 'turn.stopping', by: event.by?.id, reason: event.reason, force: event.force };
+  }),
+  retried: record<TurnArgs>(({ event }) => {
+    assertEvent(event, 'retry');
+    return { type: 'turn.retried', by: event.by?.id };
+  }),
+  interrupted: record<TurnArgs>({ type: 'turn.interrupted' }),
+  cancelled: record<TurnArgs>({ type: 'turn.cancelled' }),
   runLost: record<TurnArgs>({ type: 'run.lost' }),
   requested: record<TurnArgs>({ type: 'turn.requested' }),
   responded: record<TurnArgs>({ type: 'turn.responded' }),
@@ -67,9 +79,25 @@ export const tell = {
     params: { type: 'doubt', cause: 'runLost', reason: 'The worker was lost before it stored a receipt.' },
   },
   givenUp: { type: 'tellCalls', params: { type: 'withhold', reason: `Not sent: ${GIVEN_UP}` } },
+  cancel: {
+    type: 'tellCalls',
+    params: ({ event }: TurnArgs) =>
+      ({ type: 'cancel', force: event.type === 'cancel' && event.force }) as const,
+  },
+  supersede: { type: 'tellCalls', params: { type: 'supersede' } },
+  ended: { type: 'tellConversation', params: { type: 'turnEnded' } },
+  retried: { type: 'tellConversation', params: { type: 'turnRetried' } },
 } as const;
 
 export const refusals = {
+  notFailedYet: refuse<TurnArgs>(
+    'busy',
+    'Only a failed turn can be retried, and this one is still on its way.',
+  ),
+  endedOtherwise: refuse<TurnArgs>(
+    'too_late',
+    'Only a failed turn can be retried. To run this one again, submit a turn that `replaces` it.',
+  ),
   otherContent: refuse<TurnArgs>(
     'turn_conflict',
     'This turnId was already submitted with other content. Repeat it exactly, or use a new turnId.',

@@ -1,8 +1,8 @@
 import { assertEvent, assign, setup } from 'xstate';
-import type { Lose, StepReport, Submit, Take } from '../domain/commands.ts';
-import type { CallRecord, TurnRecord } from '../domain/records.ts';
-import { pauseAfter } from '../domain/retry.ts';
-import { effects } from './effects.ts';
+import type { Lose, Retry, StepReport, Submit, Take } from '../../domain/commands.ts';
+import type { CallRecord, TurnRecord } from '../../domain/records.ts';
+import { pauseAfter } from '../../domain/retry.ts';
+import { effects, type WordToTurns } from '../effects.ts';
 import { allSettled, anyCall, deniedSignatures, nextWorkAt } from './step-calls.ts';
 
 // The vocabulary of the turn machine: its events, guards and changes of context.
@@ -10,11 +10,12 @@ import { allSettled, anyCall, deniedSignatures, nextWorkAt } from './step-calls.
 export type TurnContext = TurnRecord['context'];
 
 export type TurnSignal =
-  /** The conversation is this turn's now. */
-  | { type: 'start' }
+  | WordToTurns
   /** One of the step's calls may have moved. */
   | { type: 'review' }
+  | { type: 'expire' }
   | Submit
+  | Retry
   | Take
   | Lose
   | StepReport;
@@ -36,6 +37,7 @@ export type TurnTag =
   /** It waits for a person, and holds no job, timer or memory. */
   | 'parked'
   | 'blocked'
+  | 'stopping'
   | 'ended';
 
 export interface TurnArgs {
@@ -47,6 +49,9 @@ export interface TurnArgs {
 export const LOSSES_UNTIL_SUSPECT = 2;
 /** After this many, it is taken to be what kills its workers. */
 export const LOSSES_UNTIL_GIVEN_UP = 5;
+
+/** How long a cancelled step waits for its worker to send the text so far. */
+const TIME_FOR_TEXT_MS = 2000;
 
 function nextRunAt({ context, event }: TurnArgs): number {
   if (event.type === 'failStep' && event.retry) {
@@ -68,11 +73,16 @@ export const turnSetup = setup({
       event.type === 'failStep' &&
       event.retry !== undefined &&
       (event.retry.afterMs !== undefined || context.modelFailures + 1 < event.retry.attempts),
-    isAtStepLimit: ({ context }) => context.step + 1 >= (context.run?.holder?.maxSteps ?? Infinity),
+    isAtStepLimit: ({ context: { step, retriedAtStep = 0, run } }) =>
+      step - retriedAtStep + 1 >= (run?.holder?.maxSteps ?? Infinity),
+    isInterrupted: ({ context }) => context.interrupted === true,
+    isForced: ({ event }) => event.type === 'cancel' && event.force === true,
+    wasRetried: ({ context }) => context.retriedAtStep !== undefined,
 
     hasCalls: ({ context }) => context.callIds.length > 0,
     anyUndecided: ({ event }) => anyCall(event.calls, 'undecided'),
     allDecided: ({ event }) => !anyCall(event.calls, 'undecided'),
+    noneInFlight: ({ event }) => !anyCall(event.calls, 'inFlight'),
     allSettled: ({ event }) => allSettled(event.calls),
     onlyDoubtIsLeft: ({ event }) => nextWorkAt(event.calls) === Infinity,
     hasWork: ({ event }) => nextWorkAt(event.calls) < Infinity,
@@ -95,6 +105,15 @@ export const turnSetup = setup({
       const isRateLimit = event.type === 'failStep' && event.retry?.afterMs !== undefined;
       return { modelFailures: context.modelFailures + (isRateLimit ? 0 : 1) };
     }),
+    markInterrupted: assign({ interrupted: true }),
+    startTimeForText: assign(({ event }) => ({ stopBy: event.now + TIME_FOR_TEXT_MS })),
+    endTimeForText: assign({ stopBy: undefined }),
+    startAfresh: assign(({ context }) => ({
+      retriedAtStep: context.step,
+      modelFailures: 0,
+      lostRuns: 0,
+      interrupted: undefined,
+    })),
     addCall: assign(({ context, event }) => {
       assertEvent(event, 'propose');
       return { callIds: [...context.callIds, event.call.callId] };

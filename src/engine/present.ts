@@ -1,0 +1,24 @@
+import type { ConversationState, RecordIds } from '../domain/records.ts';
+import { elapse } from '../machines/advance.ts';
+import { workingSet } from '../machines/owed.ts';
+import type { Store } from '../store/store.ts';
+import type { Applied } from './actor.ts';
+import { allOf, hasLoaded } from './judge.ts';
+
+/** A conversation as it stands now. Its `entries` follow from deadlines that have passed, and are not stored yet. */
+export interface Present extends Applied {
+  isProjected?: boolean;
+}
+
+/** Reads never write, so a deadline that no worker has applied is applied to the copy that was read. */
+export async function readPresent(store: Store, conversationId: string, ids: RecordIds): Promise<Present> {
+  let state: ConversationState = await store.records.read(conversationId, ids);
+  const deadline = Math.min(...[...state.turns.values()].map((turn) => turn?.deadline ?? Infinity));
+  if (deadline === Infinity || deadline > (await store.clock.freshNow())) return { state, entries: [] };
+
+  for (let wanted = ids; !hasLoaded(state, workingSet(state));) {
+    wanted = allOf([wanted, workingSet(state)]);
+    state = await store.records.read(conversationId, wanted);
+  }
+  return { ...elapse(state, store.clock.now()), isProjected: true };
+}

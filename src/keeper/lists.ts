@@ -1,0 +1,114 @@
+import { hasCode } from '../domain/errors.ts';
+import { loggable } from '../domain/log.ts';
+import { parse } from '../domain/options.ts';
+import { turnStatusOf } from '../domain/records.ts';
+import { isoTime } from '../domain/time.ts';
+import type { Call, Conversation, Page, Turn } from '../domain/views.ts';
+import { needsSomeone } from '../engine/engine.ts';
+import { phaseOf } from '../engine/indexing.ts';
+import { readPresent } from '../engine/present.ts';
+import type { Facets, Listing, PageRequest } from '../store/listings.ts';
+import type { Core } from './core.ts';
+import { projectCall, projectTurn, readTurn, turnIn } from './project.ts';
+
+// An index says where to look, and the records say what is so.
+
+const LONGEST_STRIDE = 1000;
+
+export async function inbox(core: Core, filter: unknown): Promise<Page<Call>> {
+  const { store } = core;
+  const {
+    conversationId: only,
+    tenant,
+    agent,
+    toolName,
+    ...request
+  } = parse(core.schemas.inbox, filter, 'filter');
+  const facets = { tenant, agent, toolName };
+  const filters = [only === undefined ? facets : { conversationId: only }];
+  return pageOf(core, 'inbox', filters, request, async ([conversationId = '', turnId = '', callId = '']) => {
+    const present = await readPresent(store, conversationId, { turnIds: [turnId], callIds: [callId] });
+    const record = present.state.calls.get(callId);
+    const call = record && needsSomeone(record) ? await projectCall(store, present, callId) : undefined;
+    return call && matches(facets, call) ? call : undefined;
+  });
+}
+
+export async function listTurns(core: Core, filter: unknown): Promise<Page<Turn>> {
+  const { store } = core;
+  const {
+    conversationId: only,
+    tenant,
+    agent,
+    status,
+    ...request
+  } = parse(core.schemas.turns, filter, 'filter');
+  const facets = { tenant, agent };
+  const phases = new Set(status?.map(phaseOf) ?? [undefined]);
+  const byPhase = phases.has(undefined) ? [facets] : [...phases].map((phase) => ({ phase, ...facets }));
+  const filters = only === undefined ? byPhase : [{ conversationId: only }];
+  return pageOf(core, 'turns', filters, request, async ([conversationId = '', turnId = '']) => {
+    const present = await readTurn(store, { conversationId, turnId });
+    const turn = turnIn(present, turnId);
+    const found = { tenant: present.state.conversation?.context.tenant, agent: turn.context.agent };
+    const isWanted = matches(facets, found) && (status?.includes(turnStatusOf(turn)) ?? true);
+    return isWanted ? projectTurn(store, present, turnId) : undefined;
+  });
+}
+
+export async function listConversations(core: Core, filter: unknown): Promise<Page<Conversation>> {
+  const { tenant, owner, ...request } = parse(core.schemas.conversations, filter, 'filter');
+  return pageOf(core, 'conversations', [{ tenant, owner }], request, async ([conversationId = '']) => {
+    const { conversation, updatedAt } = await core.store.records.read(conversationId, {
+      turnIds: [],
+      callIds: [],
+    });
+    if (!conversation) return undefined;
+    const { createdAt, ...context } = conversation.context;
+    const times = { createdAt: isoTime(createdAt), updatedAt: isoTime(updatedAt ?? createdAt) };
+    return { conversationId, owner: context.owner, tenant: context.tenant, ...times };
+  });
+}
+
+function matches<Name extends string>(
+  facets: Record<Name, string | undefined>,
+  item: Partial<Record<NoInfer<Name>, string>>,
+) {
+  return (Object.keys(facets) as Name[]).every(
+    (name) => facets[name] === undefined || facets[name] === item[name],
+  );
+}
+
+/** Items can drop out between the index and the read, and a page is not left short for that. */
+async function pageOf<Item>(
+  { store, engine }: Core,
+  listing: Listing,
+  filters: Facets[],
+  request: PageRequest,
+  read: (ids: string[]) => Promise<Item | undefined>,
+): Promise<Page<Item>> {
+  const readUnlessGone = (ids: string[]) =>
+    read(ids).catch((error: unknown) => {
+      if (!hasCode(error, 'corrupt_record') && !hasCode(error, 'not_found')) throw error;
+      engine.services.logger.error(
+        { conversationId: ids[0], error: loggable(error) },
+        'A list left out a conversation',
+      );
+      return undefined;
+    });
+
+  const items: Item[] = [];
+  let { cursor } = request;
+  // The stride grows while little matches, so that passing over many items takes few round trips.
+  for (let limit = request.limit; ; limit = Math.min(limit * 2, LONGEST_STRIDE)) {
+    const page = await store.listings.page(listing, filters, { ...request, limit, cursor });
+    const found = await Promise.all(page.items.map(({ ids }) => readUnlessGone(ids)));
+    for (const [at, item] of found.entries()) {
+      if (item === undefined || items.push(item) < request.limit) continue;
+      const isLast = at === found.length - 1 && !page.hasMore;
+      return isLast ? { items } : { items, cursor: page.items[at]?.position };
+    }
+    if (!page.hasMore) return { items };
+    cursor = page.items.at(-1)?.position;
+  }
+}

@@ -1,0 +1,74 @@
+import { type KeeperErrorCode, quote } from '../../domain/errors.ts';
+import { refuse } from '../effects.ts';
+import type { CallArgs } from './setup.ts';
+
+// What the call machine tells a caller whom it turns away.
+
+const no = (code: KeeperErrorCode, message: string | ((args: CallArgs) => string)) => ({
+  actions: refuse<CallArgs>(code, message),
+});
+
+function howItWasDecided({ context: { decision, deniedBy, votes } }: CallArgs): string {
+  if (!decision) return 'This call was never open to a decision: it is not valid, or it waits for an answer.';
+  const names =
+    decision === 'approved' ? votes.map(({ by }) => by) : deniedBy === undefined ? [] : [deniedBy];
+  const who = names.length > 0 ? `by ${names.map(quote).join(', ')}` : 'without asking';
+  return `This call was already ${decision} ${who}, and the first decision stands.`;
+}
+
+export const refusals = {
+  lacksRole: no(
+    'forbidden',
+    ({ context }) =>
+      `This call needs one of the roles ${context.rule?.roles?.map(quote).join(', ')} in by.roles.`,
+  ),
+  ownCall: no('forbidden', 'Whoever submitted this turn may not approve this call. Ask someone else.'),
+  mayNotGrant: no('forbidden', "This call's rule lacks allowAlways. Approve it without `always`."),
+
+  otherInput: no(
+    'stale',
+    "The call's input is not the one that was shown. Read the call again, and pass it to approve.",
+  ),
+  invalidEdit: no(
+    'invalid_input',
+    ({ event }) =>
+      `The edited input does not fit the tool's schema.\n${'edit' in event ? event.edit?.problem : ''}`,
+  ),
+  alreadyDecided: no('already_decided', howItWasDecided),
+  expired: no(
+    'expired',
+    'This call has expired, and will not run. Submit a new turn to have it asked for again.',
+  ),
+  revoked: no('already_decided', 'This call was revoked, and will not run.'),
+  cancelled: no('too_late', "This call's turn was cancelled."),
+
+  alreadySent: no('too_late', 'This call has been dispatched, so it can no longer be revoked.'),
+  alreadyAnswered: no('already_decided', 'This call already has another answer, and the first one stands.'),
+  takesNoAnswer: no(
+    'invalid_input',
+    "This call's tool has a `run`, so it takes no answer. Approve or deny it.",
+  ),
+  notApprovedYet: no('busy', 'This call has to be approved before it can be answered.'),
+
+  otherAttempts: no(
+    'stale',
+    ({ context }) => `The call has had ${context.attempts.length} attempts. Read it again, then resolve it.`,
+  ),
+  alreadyResolved: no(
+    'already_decided',
+    ({ context: { resolution } }) =>
+      `This call was already resolved as ${resolution?.outcome} by ${quote(resolution?.by ?? '')}.`,
+  ),
+  notSent: no('stale', 'This call has not been sent, so there is nothing to resolve.'),
+  stillWorking: no('busy', 'A worker is still on this call. Resolve it once it is unknown.'),
+  settled: no('too_late', 'This call is settled, so there is nothing to resolve.'),
+  retryAfterReceipt: no(
+    'too_late',
+    "This call has a receipt, so it is never sent again. Resolve it as 'succeeded' or 'failed'.",
+  ),
+  retryOutsideBlock: no(
+    'too_late',
+    "Only a blocked turn can retry a call. Wait until it is blocked, or resolve as 'succeeded' or 'failed'.",
+  ),
+  retryTooSoon: no('busy', "An attempt may still be running. Retry once the tool's timeout has passed."),
+};

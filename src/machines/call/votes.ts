@@ -1,0 +1,55 @@
+import type { ApprovalRule, Vote } from '../../domain/approval.ts';
+import type { Decision } from '../../domain/commands.ts';
+import type { CallRecord } from '../../domain/records.ts';
+import type { Person } from '../../domain/refs.ts';
+
+// Who may decide a call, and when their votes are enough. The call machine's guards are these questions.
+
+type Call = CallRecord['context'];
+type Rule = ApprovalRule | undefined;
+
+/** What stands around a call at the moment of asking. */
+interface Surroundings {
+  requester: string | undefined;
+  grants: Vote[];
+}
+
+export const voteOf = ({ id, roles }: Person): Vote => ({ by: id, roles });
+
+/** 'requester' is a fact about the turn, so nobody can bring it along as a role. */
+export function mayDecide(rule: Rule, { by, roles = [] }: Vote, requester: string | undefined): boolean {
+  return (
+    rule?.roles?.some((role) => (role === 'requester' ? by === requester : roles.includes(role))) ?? true
+  );
+}
+
+export function isExcluded(rule: Rule, by: string, requester: string | undefined): boolean {
+  return rule?.excludeRequester === true && by === requester;
+}
+
+function counts(vote: Vote, rule: Rule, { requester, grants }: Surroundings): boolean {
+  const stands = !vote.granted || (rule?.allowAlways === true && grants.some(({ by }) => by === vote.by));
+  return stands && mayDecide(rule, vote, requester) && !isExcluded(rule, vote.by, requester);
+}
+
+export function satisfy(votes: Vote[], rule: Rule, surroundings: Surroundings): boolean {
+  return votes.filter((vote) => counts(vote, rule, surroundings)).length >= (rule?.quorum ?? 1);
+}
+
+/** The votes that earlier `always` decisions cast for a new call. */
+export function granted(rule: Rule, surroundings: Surroundings): Vote[] {
+  const votes = surroundings.grants.map(({ by, roles }) => ({ by, roles, granted: true }));
+  return votes.filter((vote) => counts(vote, rule, surroundings));
+}
+
+export function isEdit(call: Call, { edit }: Decision): boolean {
+  return edit !== undefined && edit.inputHash !== call.inputHash;
+}
+
+/** The same person, and the same input as a result. */
+export function isRepeat(call: Call, decision: Decision & { by: Person }): boolean {
+  const resulting = decision.edit?.inputHash ?? decision.inputHash ?? call.inputHash;
+  return (
+    resulting === call.inputHash && call.votes.some((vote) => vote.by === decision.by.id && !vote.granted)
+  );
+}

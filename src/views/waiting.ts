@@ -1,0 +1,36 @@
+import { quote } from '../domain/errors.ts';
+import type { Wait } from '../domain/records.ts';
+import type { CallStatus } from '../domain/status.ts';
+import { isoTime } from '../domain/time.ts';
+import type { Turn } from '../domain/views.ts';
+
+const NEEDS: Partial<Record<CallStatus, string>> = {
+  requested: 'approval of',
+  'awaiting-answer': 'an answer to',
+  unknown: 'someone to resolve',
+  conflict: 'someone to resolve',
+};
+
+/** `Turn.waitingOn`. */
+export function inWords(wait: Wait, { agent, calls }: Turn, isServed: boolean): string {
+  switch (wait.on) {
+    case 'turn':
+      return `turn ${quote(wait.turnId)} to end`;
+    case 'worker':
+      return isServed
+        ? `a worker of agent ${quote(agent)} to be free`
+        : `no worker serves agent ${quote(agent)}`;
+    case 'retry':
+      return `a retry at ${isoTime(wait.at)}`;
+    case 'stop':
+      return calls.some(({ status }) => status === 'dispatched')
+        ? 'the receipts of calls in flight'
+        : 'the model to stop';
+    case 'people': {
+      const needs = calls.flatMap(({ status, toolName }) =>
+        NEEDS[status] ? `${NEEDS[status]} ${quote(toolName)}` : [],
+      );
+      return [...new Set(needs)].join(', ');
+    }
+  }
+}

@@ -1,0 +1,45 @@
+import { type ApprovalRule, type EarlierCall, ruleSchema } from '../domain/approval.ts';
+import { messageOf } from '../domain/errors.ts';
+import { copyJson } from '../domain/json.ts';
+import { parse } from '../domain/options.ts';
+import type { TurnContext } from '../domain/refs.ts';
+import type { Tool } from '../domain/tool.ts';
+import { callWithin } from './user-code.ts';
+
+export interface Gate {
+  gated: boolean;
+  rule: ApprovalRule | undefined;
+  /** `when` gave no answer, so the fields beside it stand. */
+  failure?: { error: unknown };
+}
+
+/** What a tool's `approval` says of one call. */
+export async function gateOf(
+  tool: Tool,
+  values: unknown,
+  turn: TurnContext,
+  calls: EarlierCall[],
+): Promise<Gate | { problem: string }> {
+  const { approval = tool.run !== undefined && tool.effect !== 'read' } = tool;
+  if (typeof approval === 'boolean') return { gated: approval, rule: undefined };
+  const rule = ruleFrom({ ...approval, when: undefined });
+  if (!approval.when) return { gated: true, rule };
+
+  let verdict: unknown;
+  try {
+    verdict = await callWithin(tool, () => approval.when?.(values, copyJson({ ...turn, calls })));
+  } catch (error) {
+    return { gated: true, rule, failure: { error } };
+  }
+  // Only a plain false lets a call through: not a forgotten `return`.
+  if (typeof verdict !== 'object' || verdict === null) return { gated: verdict !== false, rule };
+  try {
+    return { gated: true, rule: ruleFrom({ ...rule, ...copyJson(parse(ruleSchema, verdict, 'when()')) }) };
+  } catch (error) {
+    // A mistyped tier must not pass for a laxer one.
+    return { problem: `The tool's approval rule is not valid. ${messageOf(error)}` };
+  }
+}
+
+/** Without the fields that are undefined. */
+const ruleFrom = (fields: ApprovalRule & { when?: undefined }): ApprovalRule => copyJson(fields);

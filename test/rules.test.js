@@ -1,0 +1,290 @@
+import { describe, expect } from 'vitest';
+import { z } from 'zod';
+import { by, refused, test, tool } from './support/desk.js';
+import { call, scripted } from './support/model.js';
+import { gate } from './support/signals.js';
+
+const as = (id, ...roles) => ({ by: { id, roles } });
+const amountOf = ({ messages }) => Number(messages.findLast(({ role }) => role === 'user').parts[0].text);
+
+/** A desk whose model asks to pay the amount that the user names, with `cai` as the user. */
+async function payDesk(open, options) {
+  const pay = tool({ input: z.object({ amount: z.number().refine((amount) => amount !== 13) }), ...options });
+  const model = scripted((request) => call('pay', { amount: amountOf(request) }), 'Done');
+  const desk = await open({ model, tools: { pay } });
+  const request = async (amount = 100, more = {}) =>
+    (await desk.ask(`${amount}`, { by: 'cai', ...more })).calls[0];
+  const outcome = async (asked) => (await desk.ended(asked)).calls[0];
+  return { desk, keeper: desk.keeper, pay, model, request, outcome };
+}
+
+describe('who may decide', () => {
+  test.for([
+    [{ roles: ['finance', 'admin'] }, as('ana', 'admin'), true],
+    [{ roles: ['finance'] }, as('ana', 'support'), false],
+    [{ roles: ['finance'] }, by, false],
+    [{ roles: ['requester'] }, as('cai'), true],
+    [{ roles: ['requester'] }, as('ana', 'requester'), false],
+    [{ excludeRequester: true }, as('cai'), false],
+    [{ excludeRequester: true }, by, true],
+  ])('under %j, %j: %s', async ([approval, person, isAllowed], { open }) => {
+    const { keeper, request } = await payDesk(open, { approval });
+    const asked = await request();
+    expect(asked.rule).toEqual(approval);
+    expect(await keeper.approve(asked, person).catch((error) => error)).toMatchObject(
+      isAllowed ? { resumed: true } : { code: 'forbidden' },
+    );
+  });
+
+  test('the roles hold for deny, revoke and resolve too, and where `when` let the call through', async ({
+    open,
+  }) => {
+    const approval = { roles: ['finance'], when: ({ amount }) => amount > 10 };
+    const { keeper, request } = await payDesk(open, {
+      approval,
+      run: () => Promise.reject(new Error('reset')),
+    });
+    const [asked, unknown] = [await request(), await request(5, { conversationId: 'c2' })];
+    await expect(keeper.deny(asked, by)).rejects.toEqual(refused('forbidden'));
+    await expect(keeper.revoke(asked, by)).rejects.toEqual(refused('forbidden'));
+    await expect(keeper.resolve(unknown, { ...by, outcome: 'failed' })).rejects.toEqual(refused('forbidden'));
+    expect(await keeper.resolve(unknown, { ...as('fay', 'finance'), outcome: 'failed' })).toMatchObject({
+      status: 'failed',
+    });
+  });
+
+  test('an excluded requester may still withdraw their call', async ({ open }) => {
+    const { keeper, request } = await payDesk(open, { approval: { excludeRequester: true } });
+    expect((await keeper.deny(await request(), as('cai'))).call.status).toBe('denied');
+  });
+
+  test('a quorum takes distinct approvers, and one denial denies', async ({ open }) => {
+    const { keeper, pay, request, outcome } = await payDesk(open, { approval: { quorum: 2 } });
+    const first = await request();
+    await keeper.approve(first, by);
+    expect(await keeper.approve(first, by)).toMatchObject({
+      resumed: false,
+      call: { status: 'requested', decisions: [{ by: 'ana' }] },
+    });
+    expect(await keeper.approve(first, as('ben'))).toMatchObject({ resumed: true });
+    await outcome(first);
+
+    const second = await request();
+    await keeper.approve(second, by);
+    await keeper.deny(second, as('ben'));
+    expect(await outcome(second)).toMatchObject({
+      status: 'denied',
+      decisions: [{ approved: true }, { approved: false }],
+    });
+    expect(pay.runs).toMatchObject([{ approvedBy: ['ana', 'ben'] }]);
+  });
+
+  test('a tier overrides the fields beside it, and a mistyped one fails the call', async ({ open }) => {
+    const tiers = { 5: false, 50: true, 500: { quorum: 2, roles: undefined }, 5000: { role: ['cfo'] } };
+    const { request } = await payDesk(open, {
+      approval: { roles: ['support'], when: ({ amount }) => tiers[amount] },
+    });
+    const calls = await Promise.all(
+      Object.keys(tiers).map((amount) => request(amount, { conversationId: amount })),
+    );
+    expect(calls).toMatchObject([
+      { status: 'succeeded' },
+      { status: 'requested', rule: { roles: ['support'] } },
+      { status: 'requested', rule: { roles: ['support'], quorum: 2 } },
+      { status: 'failed', error: expect.stringContaining('Did you mean "roles"?') },
+    ]);
+  });
+
+  test('a summary is shown, and one that throws holds nothing up', async ({ open }) => {
+    const summary = ({ amount }, { requester }) =>
+      amount > 1 ? `Pay $${amount} to ${requester}` : JSON.parse('');
+    const { request } = await payDesk(open, { summary });
+    expect(await request()).toMatchObject({ summary: 'Pay $100 to cai' });
+    expect(await request(1, { conversationId: 'c2' })).toMatchObject({
+      status: 'requested',
+      summary: undefined,
+    });
+  });
+});
+
+describe('an edit', () => {
+  test('from a process with no agent code is what runs, and the model is told', async ({ open }) => {
+    const { desk, pay, model, request, outcome } = await payDesk(open, { summary: () => 'Pay $100' });
+    const asked = await request();
+    const approver = await desk.spawn();
+    await expect(approver.ask('approve', asked, { ...by, input: { amount: '40' } })).rejects.toMatchObject({
+      code: 'invalid_input',
+      message: expect.stringContaining('amount'),
+    });
+    const edit = { ...by, input: { amount: 40 } };
+    await approver.ask('approve', asked, edit);
+    expect(await approver.ask('approve', asked, edit)).toMatchObject({ resumed: false });
+
+    expect(await outcome(asked)).toMatchObject({
+      input: { amount: 40 },
+      originalInput: { amount: 100 },
+      summary: undefined,
+    });
+    expect(pay.runs).toMatchObject([{ input: { amount: 40 } }]);
+    expect(model.results()[0].note).toContain('{"amount":40}');
+  });
+
+  test('resets the other votes, and makes approvals of the old input stale', async ({ open }) => {
+    const { keeper, pay, request, outcome } = await payDesk(open, { approval: { quorum: 2 } });
+    const asked = await request();
+    await keeper.approve(asked, by);
+    const { call: edited } = await keeper.approve(asked, { ...as('ben'), input: { amount: 40 } });
+    expect(edited).toMatchObject({ status: 'requested', decisions: [{ by: 'ben' }] });
+
+    await expect(keeper.approve(asked, by)).rejects.toEqual(refused('stale'));
+    await expect(keeper.approve({ ...asked, inputHash: undefined }, by)).rejects.toEqual(refused('stale'));
+    await keeper.approve(edited, by);
+    await outcome(asked);
+    expect(pay.runs).toMatchObject([{ input: { amount: 40 }, approvedBy: ['ben', 'ana'] }]);
+  });
+
+  test.for([
+    ['into a stricter tier', 5000, 'failed'],
+    ['into a tier whose role the voter had', 700, 'succeeded'],
+    ['below any approval', 5, 'succeeded'],
+    ['that a refinement refuses', 13, 'failed'],
+    ['that makes `when` throw', 666, 'failed'],
+  ])('%s', async ([, amount, status], { open }) => {
+    const tiers = { 5: false, 100: true, 700: { roles: ['lead'] }, 5000: { roles: ['cfo'] } };
+    const when = (input) => tiers[input.amount] ?? JSON.parse('');
+    const { keeper, pay, request, outcome } = await payDesk(open, { approval: { roles: ['support'], when } });
+    const asked = await request();
+    await keeper.decide(
+      asked,
+      [{ callId: asked.callId, approved: true, input: { amount } }],
+      as('ana', 'support', 'lead'),
+    );
+    expect(await outcome(asked)).toMatchObject({ status });
+    expect(pay.runs).toHaveLength(status === 'succeeded' ? 1 : 0);
+  });
+
+  test('after the approval is refused', async ({ open }) => {
+    const { keeper, request } = await payDesk(open);
+    const asked = await request();
+    await keeper.approve(asked, by);
+    await expect(keeper.approve(asked, { ...by, input: { amount: 1 } })).rejects.toEqual(
+      refused('already_decided'),
+    );
+  });
+});
+
+describe('always', () => {
+  const grant = { conversationId: 'c1', agent: 'support', toolName: 'pay' };
+  const always = { ...as('ana', 'support'), always: true };
+
+  test('needs allowAlways', async ({ open }) => {
+    const { keeper, request } = await payDesk(open);
+    await expect(keeper.approve(await request(), always)).rejects.toEqual(refused('forbidden'));
+  });
+
+  test("votes under each later call's own rule, in one conversation, until it is revoked", async ({
+    open,
+  }) => {
+    const tiers = { 1: { quorum: 2 }, 2: { roles: ['cfo'] }, 3: { allowAlways: false } };
+    const approval = { allowAlways: true, roles: ['support'], when: ({ amount }) => tiers[amount] ?? true };
+    const { desk, keeper, request, outcome } = await payDesk(open, { approval });
+    const first = await request();
+    await keeper.approve(first, always);
+    await outcome(first);
+    expect(await request()).toMatchObject({ status: 'succeeded', decisions: [{ by: 'ana' }] });
+    expect(await request(100, { conversationId: 'c2' })).toMatchObject({ status: 'requested' });
+
+    for (const [amount, votes] of [
+      [1, 1],
+      [2, 0],
+      [3, 0],
+    ]) {
+      const asked = await request(amount);
+      expect([asked.status, asked.decisions.length]).toEqual(['requested', votes]);
+      await keeper.cancel(asked);
+    }
+
+    await expect(keeper.revokeGrant(grant, { by: { id: 'eve', tenant: 'other' } })).rejects.toEqual(
+      refused('not_found'),
+    );
+    await keeper.revokeGrant(grant, by);
+    await keeper.revokeGrant(grant, by);
+    await keeper.approve(first, always);
+    expect(await request()).toMatchObject({ status: 'requested' });
+    expect(await desk.facts('grant.revoked')).toHaveLength(1);
+  });
+
+  test("is checked again in the intention's write", async ({ open }) => {
+    const [checking, checked] = [gate(), gate()];
+    const authorize = ({ amount }) => amount === 100 || (checking.open(), checked);
+    const { desk, keeper, pay, request, outcome } = await payDesk(open, {
+      approval: { allowAlways: true },
+      authorize,
+    });
+    const first = await request();
+    await keeper.approve(first, always);
+    const turn = await desk.submit('7');
+    await checking;
+    await (await desk.another()).revokeGrant(grant, by);
+    checked.open(true);
+    expect(await outcome(turn)).toMatchObject({ status: 'revoked', attempts: 0 });
+    expect(pay.runs).toHaveLength(1);
+  });
+});
+
+describe('revoke', () => {
+  test('holds across a restart, and the model is told why', async ({ open }) => {
+    const { desk, keeper, pay, model, request, outcome } = await payDesk(open);
+    const asked = await request();
+    await desk.worker.close();
+    await keeper.approve(asked, by);
+    await keeper.revoke(asked, { by: 'ben', reason: 'Wrong account.' });
+    expect(await keeper.revoke(asked, by)).toMatchObject({ status: 'revoked' });
+    await expect(keeper.approve(asked, as('dan'))).rejects.toEqual(refused('already_decided'));
+
+    await desk.serve({ model, tools: { pay } });
+    await outcome(asked);
+    expect(model.results()).toMatchObject([
+      { status: 'revoked', note: expect.stringContaining('Wrong account.') },
+    ]);
+    expect(pay.runs).toEqual([]);
+  });
+
+  test('is too late once the call is dispatched', async ({ open }) => {
+    const reply = gate();
+    const { desk, keeper, request } = await payDesk(open, { run: () => reply });
+    const asked = await request();
+    await keeper.approve(asked, by);
+    await desk.fact(asked, 'call.dispatched');
+    await expect(keeper.revoke(asked, by)).rejects.toEqual(refused('too_late'));
+    reply.open();
+  });
+});
+
+describe('authorize', () => {
+  const broken = () => Promise.reject(new Error('directory down'));
+  const script =
+    (...answers) =>
+    () =>
+      (answers.length > 1 ? answers.shift() : answers[0])();
+  const [yes, no] = [() => true, () => false];
+
+  test.for([
+    ['true lets the call run', () => yes, {}, 'succeeded', 1],
+    ['false revokes it', () => no, {}, 'revoked', 0],
+    ['so does nothing at all', () => () => {}, {}, 'revoked', 0],
+    ['a throw is retried', () => script(broken, broken, yes), {}, 'succeeded', 1],
+    ['but not for ever', () => broken, {}, 'failed', 0],
+    [
+      'false before a redelivery erases no doubt',
+      () => script(yes, no),
+      { effect: 'idempotent', run: broken },
+      'unknown',
+      1,
+    ],
+    ['a read has no doubt to erase', () => script(yes, no), { effect: 'read', run: broken }, 'revoked', 1],
+  ])('%s', async ([, make, options, status, runs], { open }) => {
+    const { pay, request } = await payDesk(open, { approval: false, authorize: make(), ...options });
+    expect([(await request()).status, pay.runs.length]).toEqual([status, runs]);
+  });
+});
