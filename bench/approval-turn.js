@@ -3,12 +3,13 @@
 import { randomBytes, randomUUID } from 'node:crypto';
 import { z } from 'zod';
 import { defineAgent, defineTool } from '../dist/index.js';
+import { onFreshRedis, quantile } from './stage.js';
 
 // Random, so that no store gains from compression.
 export const text200 = () => randomBytes(150).toString('base64');
 
 /** `onEffect` is called with the conversation's id each time the tool runs. */
-export function benchAgent(onEffect) {
+function benchAgent(onEffect) {
   const write = defineTool({
     description: 'Has an effect',
     input: z.object({ text: z.string() }),
@@ -26,7 +27,7 @@ export function benchAgent(onEffect) {
 }
 
 /** Runs turns from `inFlight` clients for `seconds`. Throws if a tool runs early, never, or twice. */
-export async function closedLoop(keeper, effects, { inFlight, seconds }) {
+async function closedLoop(keeper, effects, { inFlight, seconds }) {
   const turnMs = [];
   const toToolMs = [];
   const cpuBefore = process.cpuUsage();
@@ -64,6 +65,45 @@ export async function closedLoop(keeper, effects, { inFlight, seconds }) {
   };
 }
 
-export function quantile(values, q) {
-  return values.toSorted((a, b) => a - b)[Math.ceil(q * values.length) - 1];
+async function usageOf(redis) {
+  const info = await redis.info();
+  const field = (name) => Number(new RegExp(`^${name}:(.*)`, 'm').exec(info)[1]);
+  return { bytes: field('used_memory'), cpuMs: (field('used_cpu_user') + field('used_cpu_sys')) * 1000 };
+}
+
+async function measure({ keeper, redis }, inFlight, { seconds, warmup, runs }) {
+  const effects = new Map();
+  const onEffect = (id) => effects.set(id, [...(effects.get(id) ?? []), performance.now()]);
+  await keeper.startWorker({ agents: { bench: benchAgent(onEffect) } });
+
+  console.error(`${inFlight} in flight: warming up`);
+  await closedLoop(keeper, effects, { inFlight, seconds: warmup });
+  const before = await usageOf(redis);
+  const results = [];
+  while (results.length < runs) {
+    results.push(await closedLoop(keeper, effects, { inFlight, seconds }));
+    console.error(`${inFlight} in flight: ${Math.round(results.at(-1).turnsPerSecond)} turns/s`);
+  }
+  const after = await usageOf(redis);
+  if ([...effects.values()].some((times) => times.length !== 1)) throw new Error('A tool ran again');
+
+  const turns = results.reduce((sum, result) => sum + result.turns, 0);
+  const medianOf = (name) =>
+    quantile(
+      results.map((result) => result[name]),
+      0.5,
+    );
+  return {
+    inFlight,
+    ...Object.fromEntries(Object.keys(results[0]).map((name) => [name, medianOf(name)])),
+    redisCpuMsPerTurn: (after.cpuMs - before.cpuMs) / turns,
+    bytesPerTurn: (after.bytes - before.bytes) / turns,
+  };
+}
+
+export async function approvalTurn(flags) {
+  const rows = [];
+  for (const inFlight of flags['in-flight'])
+    rows.push(await onFreshRedis((stage) => measure(stage, inFlight, flags)));
+  return rows;
 }

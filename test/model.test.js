@@ -75,9 +75,7 @@ describe('a model step', () => {
     ['unless it says so', [new ModelError('busy', { retryable: true }), 'Hi'], 'committed', 2],
     [
       'a rate limit spends no attempt',
-      Array(7)
-        .fill(new ModelError('429', { retryAfterMs: 1 }))
-        .concat('Hi'),
+      [...Array(7).fill(new ModelError('429', { retryAfterMs: 1 })), 'Hi'],
       'committed',
       8,
     ],

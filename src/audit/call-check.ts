@@ -118,7 +118,10 @@ export class CallCheck {
   #dispatch(intention: FactOf<'call.dispatched'>): void {
     const expect = (holds: boolean, otherwise: string) => this.expect(holds, 'never-twice', otherwise);
     const [first = intention] = this.#intentions;
-    const isSettled = this.status === 'succeeded' || this.status === 'failed' || this.#successes.length > 0;
+    const isSettled =
+      this.status === 'succeeded' ||
+      this.status === 'failed' ||
+      this.#successes.length + this.#receipted.size > 0;
     const isGuess = first.effect === 'once' && this.#inDoubt.size > 0 && this.#personsWord !== 'retry';
     expect(intention.attempt === this.#intentions.length + 1, 'Its attempts are not in order.');
     expect(intention.key === first.key, 'It was redelivered under another key.');

@@ -25,10 +25,17 @@ export function mayStillBeRunning({ attempts, delivery }: Call, now: number): bo
   return attempts.some(({ outcome, at }) => outcome === 'silent' && now < at + (delivery?.timeoutMs ?? 0));
 }
 
-export function hasAttemptsLeft({ attempts, delivery }: Call, now: number): boolean {
+/** A call with any receipt is never sent again. */
+export function hasAttemptsLeft(call: Call, now: number): boolean {
+  const { attempts, delivery } = call;
   if (!delivery || !attempts[0]) return true;
+  if (hasReceipt(call)) return false;
   return attempts.length < delivery.attempts && now < attempts[0].at + (delivery.withinMs ?? Infinity);
 }
+
+/** The attempt to which what lookup finds is credited: the latest that has no receipt of its own. */
+export const latestUnreceipted = (call: Call) =>
+  call.attempts.findLastIndex((each) => !isReceipted(each)) + 1;
 
 /** A repeat, or a receipt for an attempt that was never made. */
 export function addsNothing(call: Call, { attempt }: ReceiptEvent): boolean {
@@ -71,7 +78,9 @@ export function withOutcome(call: Call, attempt: number, outcome: Omit<Attempt, 
 }
 
 export function withReceipt(call: Call, { attempt, result }: ReceiptEvent): Attempt[] {
-  const outputHash = result.outcome === 'succeeded' ? result.outputHash : undefined;
+  // A failure does not erase what lookup found: both sides are kept.
+  const outputHash =
+    result.outcome === 'succeeded' ? result.outputHash : call.attempts[attempt - 1]?.outputHash;
   return withOutcome(call, attempt, { outcome: result.outcome, outputHash });
 }
 

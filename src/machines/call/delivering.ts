@@ -173,7 +173,10 @@ export const dispatched = callSetup.createStateConfig({
       },
     },
     /** On a person's word, so no limit on attempts applies. */
-    retrying: { tags: 'toDispatch', on: beforeSending },
+    retrying: {
+      tags: 'toDispatch',
+      on: { ...beforeSending, dispatch: [{ guard: 'hasReceipt', target: 'exhausted' }, ...onDispatch] },
+    },
   },
 });
 

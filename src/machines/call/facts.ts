@@ -1,7 +1,7 @@
 import { assertEvent } from 'xstate';
 import type { CallFact } from '../../domain/facts.ts';
 import { record } from '../effects.ts';
-import { objectionToSuccess } from './attempts.ts';
+import { latestUnreceipted, objectionToSuccess } from './attempts.ts';
 import type { CallArgs, CallEvent } from './setup.ts';
 import { voteOf } from './votes.ts';
 
@@ -116,7 +116,7 @@ export const facts = {
     const result = { outcome: 'succeeded', ...event.result } as const;
     return {
       type: 'call.receipt',
-      attempt: context.attempts.length,
+      attempt: latestUnreceipted(context),
       key: context.callId,
       from: 'lookup',
       result,

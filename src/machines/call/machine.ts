@@ -117,7 +117,7 @@ const machine = callSetup.createMachine({
       },
     },
     failed: { tags: 'settled', on: withoutEffect },
-    denied: { tags: 'settled', on: withoutEffect },
+    denied: { tags: 'settled', on: { resolve: onResolveOnceSettled } },
     expired: overtaken(refusals.expired),
     revoked: overtaken(refusals.revoked),
     cancelled: overtaken(refusals.cancelled),

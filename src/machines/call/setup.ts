@@ -201,7 +201,7 @@ export const callSetup = setup({
     keepFinding: assign(({ context, event }) => {
       assertEvent(event, 'found');
       const finding = { outcome: 'found', outputHash: event.result.outputHash } as const;
-      return { attempts: attempts.withOutcome(context, context.attempts.length, finding) };
+      return { attempts: attempts.withOutcome(context, attempts.latestUnreceipted(context), finding) };
     }),
     ruleOutAttempts: assign(({ context }) => ({ attempts: attempts.allRuledOut(context) })),
     keepResolution: assign(({ event }) => {

@@ -1,0 +1,69 @@
+// How long it takes until something that happened in one process is acted on in another.
+import { fork } from 'node:child_process';
+import { randomUUID } from 'node:crypto';
+import { once } from 'node:events';
+import { setTimeout } from 'node:timers/promises';
+import { nextFact, onFreshRedis, sampled, timed } from './stage.js';
+
+export const reactions = () =>
+  onFreshRedis(async ({ keeper, redis, url }) => {
+    const workers = new Set();
+    const submit = (input) => keeper.submit({ agent: 'bench', conversationId: randomUUID(), input });
+
+    async function startWorker() {
+      const worker = fork(new URL('reactions-worker.js', import.meta.url), {
+        env: { ...process.env, REDIS_URL: url },
+      });
+      workers.add(worker);
+      await once(worker, 'message');
+      return worker;
+    }
+
+    async function stopWorkers() {
+      await Promise.all([...workers].map((worker) => worker.kill('SIGKILL') && once(worker, 'exit')));
+      workers.clear();
+    }
+
+    try {
+      const killed = await sampled(
+        'SIGKILL to the step running again, with another worker up',
+        5,
+        async () => {
+          const first = await startWorker();
+          const [turn] = await Promise.all([submit('hang'), once(first, 'message')]);
+          const second = await startWorker();
+          const ms = await timed(() => first.kill('SIGKILL') && once(second, 'message'));
+          await keeper.wait(await keeper.cancel(turn));
+          await stopWorkers();
+          return ms;
+        },
+      );
+
+      const lost = await sampled('submit to the step running, with its job lost', 5, async () => {
+        const ms = await timed(async () => {
+          const turn = await submit('answer');
+          await redis.del(await redis.keys('turnkeeper:bull:*'));
+          await Promise.all([startWorker(), nextFact(keeper, turn, 'step.started')]);
+        });
+        await stopWorkers();
+        return ms;
+      });
+
+      const worker = await startWorker();
+      const cancelled = await sampled("cancel to the model's signal", 200, async () => {
+        const [turn] = await Promise.all([submit('hang'), once(worker, 'message')]);
+        return timed(() => Promise.all([once(worker, 'message'), keeper.cancel(turn)]));
+      });
+
+      const expired = await sampled('a deadline to its stored expiry', 20, async () => {
+        // Out of step with the reconciler's beat.
+        await setTimeout(Math.random() * 200);
+        const turn = await submit('ask');
+        const { deadlineMs } = await nextFact(keeper, turn, 'call.requested');
+        return Date.parse((await nextFact(keeper, turn, 'call.expired')).at) - deadlineMs;
+      });
+      return [killed, lost, cancelled, expired];
+    } finally {
+      await stopWorkers();
+    }
+  });

@@ -1,0 +1,48 @@
+import { Redis } from 'ioredis';
+import { pino } from 'pino';
+import { createKeeper } from '../dist/index.js';
+import { startRedis } from '../dist/testing/start-redis.js';
+
+export const quiet = pino({ level: 'error' }, process.stderr);
+
+/** Runs `measure` on a fresh Redis with fsync on and a keeper with default options, then audits it. */
+export async function onFreshRedis(measure) {
+  const server = await startRedis();
+  const redis = new Redis(server.url);
+  const keeper = await createKeeper({ redis: server.url, logger: quiet });
+  try {
+    const rows = await measure({ keeper, redis, url: server.url });
+    const { ok, problems } = await keeper.audit();
+    if (!ok) throw new Error(`A promise was broken: ${JSON.stringify(problems.slice(0, 3))}`);
+    return rows;
+  } finally {
+    await keeper.close();
+    redis.disconnect();
+    await server.stop();
+  }
+}
+
+export function quantile(values, q) {
+  return values.toSorted((a, b) => a - b)[Math.ceil(q * values.length) - 1];
+}
+
+/** A row of what `sample` measures, in ms. */
+export async function sampled(what, times, sample) {
+  console.error(what);
+  const ms = [];
+  while (ms.length < times) ms.push(await sample(ms.length));
+  return { what, p50Ms: quantile(ms, 0.5), p95Ms: quantile(ms, 0.95), maxMs: quantile(ms, 1) };
+}
+
+export async function timed(work) {
+  const from = performance.now();
+  await work();
+  return performance.now() - from;
+}
+
+export async function nextFact(keeper, { conversationId }, type, nth = 1) {
+  let seen = 0;
+  for await (const { fact } of keeper.watch(conversationId))
+    if (fact?.type === type && ++seen === nth) return fact;
+  throw new Error(`The watch ended before ${type}`);
+}
