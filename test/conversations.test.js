@@ -74,6 +74,30 @@ describe('whenBusy', () => {
     expect(await desk.facts('call.requested')).toEqual([]);
   });
 
+  test('interrupt does not wait out the backoff of a step that then fails', async ({ open }) => {
+    const rest = gate();
+    const desk = await open({ model: firstThen([rest, new ModelError('429', { retryAfterMs: 600_000 })]) });
+    await desk.fact(await desk.submit('Hi', first), 'step.started');
+    const next = await desk.submit('Hello?', { whenBusy: 'interrupt' });
+    rest.open();
+    expect(await desk.ended(next)).toMatchObject({ status: 'committed' });
+  });
+
+  test('approved work done elsewhere outlasts an interrupt, and after a cancel may have been done', async ({
+    open,
+  }) => {
+    const model = firstThen(call('ship'));
+    const desk = await open({ model, tools: { ship: question({ approval: true }) } });
+    const turn = await desk.approved('Ship', first);
+    const next = await desk.submit('Hello?', { whenBusy: 'interrupt' });
+    expect((await desk.keeper.inbox()).items).toMatchObject([{ status: 'awaiting-answer' }]);
+    await desk.keeper.cancel(turn);
+    await desk.ended(next);
+    expect(model.results()[0].note).toContain('may have been done');
+    await desk.ask('Again', { replaces: 'first' });
+    expect(model.requests.at(-1).messages[0].parts[1].text).toContain('ship {} may have happened');
+  });
+
   test('interrupt does not pass over a call in doubt', async ({ open }) => {
     const pay = tool({ approval: false, run: () => Promise.reject(new Error('reset')) });
     const desk = await open({ model: firstThen(call('pay')), tools: { pay } });

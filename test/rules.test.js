@@ -107,7 +107,104 @@ describe('who may decide', () => {
   });
 });
 
+describe('`when`', () => {
+  const total = ({ amount }, { calls }) => calls.reduce((sum, { input }) => sum + input.amount, amount);
+
+  test('that throws takes no standing approval, and is asked again before the dispatch', async ({ open }) => {
+    const answers = [() => true, () => JSON.parse(''), () => ({ roles: ['cfo'] })];
+    const { keeper, pay, request, outcome } = await payDesk(open, {
+      approval: { allowAlways: true, when: () => answers.shift()() },
+    });
+    await keeper.approve(await request(5), { ...by, always: true });
+    const asked = await request(50_000);
+    expect(asked).toMatchObject({ status: 'requested', decisions: [] });
+    await keeper.approve(asked, by);
+    expect(await outcome(asked)).toMatchObject({ status: 'failed' });
+    expect(pay.runs).toHaveLength(1);
+  });
+
+  test('that keeps throwing leaves it to the fields beside it', async ({ open }) => {
+    const { keeper, request, outcome } = await payDesk(open, { approval: { when: () => JSON.parse('') } });
+    const asked = await request();
+    await keeper.approve(asked, by);
+    expect(await outcome(asked)).toMatchObject({ status: 'succeeded' });
+  });
+
+  test('does not see calls that were not valid', async ({ open }) => {
+    const pay = tool({
+      input: z.object({ amount: z.number().positive() }),
+      approval: { when: (...args) => total(...args) > 100 },
+    });
+    const model = scripted(
+      call('pay', { amout: 900 }),
+      [call('pay', { amount: -5000 }), call('pay', { amount: 900 })],
+      'Done',
+    );
+    const desk = await open({ model, tools: { pay } });
+    expect((await desk.ask()).calls.map(({ status }) => status)).toEqual(['failed', 'failed', 'requested']);
+  });
+
+  test('judges a call again once an earlier one was edited', async ({ open }) => {
+    const pay = tool({
+      approval: { when: (...args) => (total(...args) > 1000 ? { roles: ['cfo'] } : true) },
+    });
+    const desk = await open({
+      model: scripted([call('pay', { amount: 10 }), call('pay', { amount: 900 })], 'Done'),
+      tools: { pay },
+    });
+    const turn = await desk.ask();
+    await desk.keeper.approve(turn.calls[0], { ...by, input: { amount: 990 } });
+    await desk.keeper.approve(turn.calls[1], by);
+    expect((await desk.ended(turn)).calls.map(({ status }) => status)).toEqual(['succeeded', 'failed']);
+  });
+
+  test('cannot leave a call to a requester that the turn lacks', async ({ open }) => {
+    const { request } = await payDesk(open, { approval: { roles: ['requester'] } });
+    expect(await request(5, { by: undefined })).toMatchObject({
+      status: 'failed',
+      error: expect.stringContaining('without `by`'),
+    });
+  });
+});
+
 describe('an edit', () => {
+  test('brings its tier along, for whoever resolves the call later', async ({ open }) => {
+    const when = ({ amount }) => amount < 1000 || { roles: ['cfo'] };
+    const { keeper, request } = await payDesk(open, {
+      approval: { when },
+      run: () => Promise.reject(new Error('reset')),
+    });
+    const asked = await request(5);
+    await keeper.approve(asked, { ...as('fay', 'cfo'), input: { amount: 5000 } });
+    const [unknown] = (await keeper.wait(asked)).calls;
+    expect(unknown.rule).toEqual({ roles: ['cfo'] });
+    await expect(keeper.resolve(unknown, { ...by, outcome: 'retry' })).rejects.toEqual(refused('forbidden'));
+  });
+
+  test('is not refused for what JSON Schema cannot express', async ({ open }) => {
+    const pay = tool({ input: z.object({ amount: z.number(), to: z.string().regex(/^[a-z]+$/i) }) });
+    const desk = await open({
+      model: scripted(call('pay', { amount: 9, to: 'ANA' }), 'Done'),
+      tools: { pay },
+    });
+    const turn = await desk.ask();
+    await desk.keeper.approve(turn.calls[0], { ...by, input: { amount: 4, to: 'ANA' } });
+    expect((await desk.ended(turn)).calls).toMatchObject([{ status: 'succeeded' }]);
+  });
+
+  test("that is then denied keeps the model's own input denied too", async ({ open }) => {
+    const pay = call('pay', { amount: 100 });
+    const desk = await open({
+      model: scripted(pay, pay, 'Done'),
+      tools: { pay: tool({ approval: { quorum: 2 } }) },
+    });
+    const turn = await desk.ask();
+    const { call: edited } = await desk.keeper.approve(turn.calls[0], { ...by, input: { amount: 40 } });
+    await desk.keeper.deny(edited, by);
+    await expect(desk.keeper.approve(edited, by)).rejects.toEqual(refused('already_decided'));
+    expect((await desk.keeper.wait(turn)).calls.map(({ status }) => status)).toEqual(['denied', 'denied']);
+  });
+
   test('from a process with no agent code is what runs, and the model is told', async ({ open }) => {
     const { desk, pay, model, request, outcome } = await payDesk(open, { summary: () => 'Pay $100' });
     const asked = await request();
@@ -176,6 +273,27 @@ describe('an edit', () => {
 describe('always', () => {
   const grant = { conversationId: 'c1', agent: 'support', toolName: 'pay' };
   const always = { ...as('ana', 'support'), always: true };
+
+  test('is not dropped in silence when it comes after a plain approval', async ({ open }) => {
+    const { keeper, request } = await payDesk(open, { approval: { allowAlways: true } });
+    const asked = await request();
+    await keeper.approve(asked, by);
+    await expect(keeper.approve(asked, always)).rejects.toEqual(refused('already_decided'));
+  });
+
+  test('does not bring back a call that a person revoked', async ({ open }) => {
+    const [pay, rest] = [tool({ approval: { allowAlways: true } }), gate()];
+    const desk = await open({ model: scripted([call('pay'), rest], call('pay'), 'Done'), tools: { pay } });
+    const turn = await desk.submit();
+    const asked = await desk.fact(turn, 'call.requested');
+    await desk.keeper.approve(asked, always);
+    await desk.keeper.revoke(asked, by);
+    rest.open();
+    expect((await desk.keeper.wait(turn)).calls.map(({ status }) => status)).toEqual([
+      'revoked',
+      'requested',
+    ]);
+  });
 
   test('needs allowAlways', async ({ open }) => {
     const { keeper, request } = await payDesk(open);
@@ -268,6 +386,15 @@ describe('authorize', () => {
     () =>
       (answers.length > 1 ? answers.shift() : answers[0])();
   const [yes, no] = [() => true, () => false];
+
+  test('cannot change what runs', async ({ open }) => {
+    const { pay, request } = await payDesk(open, {
+      approval: false,
+      authorize: (input) => (input.amount *= 100) > 0,
+    });
+    await request(5);
+    expect(pay.runs).toMatchObject([{ input: { amount: 5 } }]);
+  });
 
   test.for([
     ['true lets the call run', () => yes, {}, 'succeeded', 1],

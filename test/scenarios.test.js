@@ -171,7 +171,10 @@ test('broken arguments ask nobody, and later prompts carry an object in their pl
 });
 
 test('a model that says nothing commits, and leaves later prompts valid', async ({ open }) => {
-  const model = scripted(inTurn('', ['', call('find')], ' \n', 'Hi'), []);
+  const model = scripted(
+    inTurn('', ['', call('find')], [{ type: 'reasoning', text: 'Hm' }, ' \n'], 'Hi'),
+    [],
+  );
   const desk = await open({ model, tools: { find: tool({ effect: 'read' }) } });
   for (let turn = 0; turn < 4; turn++) expect(await desk.ask()).toMatchObject({ status: 'committed' });
   const roles = model.requests.at(-1).messages.map(({ role }) => role[0]);

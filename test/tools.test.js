@@ -194,6 +194,28 @@ describe('a call in doubt', () => {
     expect(runs.map(({ idempotencyKey }) => idempotencyKey)).toEqual(Array(3).fill(call.idempotencyKey));
   });
 
+  test('keeps a conflict that came after its resolve, until someone has seen it', async ({ open }) => {
+    const { desk, turn, call, late } = await timedOut(open);
+    const failed = { ...by, outcome: 'failed' };
+    await desk.keeper.resolve(call, failed);
+    late.open(() => 'late');
+    await desk.fact(turn, 'call.conflict');
+
+    for (const resent of [call, { ...call, receipts: undefined }]) {
+      expect(await desk.keeper.resolve(resent, failed)).toMatchObject({ status: 'conflict' });
+    }
+    await expect(desk.keeper.resolve(call, { by: 'ben', outcome: 'succeeded' })).rejects.toMatchObject({
+      code: 'stale',
+    });
+    const [seen] = (await desk.keeper.inbox()).items;
+    expect(await desk.keeper.resolve(seen, { ...by, outcome: 'succeeded' })).toMatchObject({
+      output: 'late',
+    });
+    await expect(desk.keeper.resolve(seen, { ...by, outcome: 'succeeded', output: 1 })).rejects.toMatchObject(
+      { code: 'already_decided' },
+    );
+  });
+
   test('is not retried once it has a receipt', async ({ open }) => {
     const { desk, call } = await runOnce(open, { effect: 'idempotent', run: attempts(broken, refusing) });
     await expect(desk.keeper.resolve(call, { ...by, outcome: 'retry' })).rejects.toMatchObject({

@@ -21,7 +21,6 @@ export class ConsentCheck {
   #decision: 'approved' | 'denied' | undefined;
   #stoppedAs: string | undefined;
   #deadlineMs = Infinity;
-  #waitsForAnswer = false;
 
   constructor(proposal: FactOf<'call.proposed'>, setting: Setting, expect: Expect) {
     this.#proposal = proposal;
@@ -60,11 +59,7 @@ export class ConsentCheck {
           at + Math.ceil((this.#proposal.gated && this.#proposal.rule?.validForMs) || Infinity);
         break;
       case 'call.denied':
-        // A newer message supersedes a call that waits for its answer, approved or not.
-        if (!this.#waitsForAnswer) this.#decide('denied');
-        break;
-      case 'call.awaiting-answer':
-        this.#waitsForAnswer = true;
+        this.#decide('denied');
         break;
       case 'call.expired':
       case 'call.revoked':

@@ -51,10 +51,14 @@ export const ruleSchema = optionsOf({
 export const voteSchema = z.object({
   by: z.string(),
   roles: z.array(z.string()).optional(),
+  /** It came with `always`. */
+  always: z.boolean().optional(),
   /** It was cast by an `always` on an earlier call. */
   granted: z.boolean().optional(),
 });
 export type Vote = z.infer<typeof voteSchema>;
 
-export const grantSchema = z.object({ agent: z.string(), toolName: z.string(), ...voteSchema.shape });
+export const grantSchema = voteSchema
+  .pick({ by: true, roles: true })
+  .extend({ agent: z.string(), toolName: z.string() });
 export type Grant = z.infer<typeof grantSchema>;

@@ -93,7 +93,9 @@ export interface Resolve {
   type: 'resolve';
   callId: string;
   by: Person;
+  /** How many of each the person saw. */
   attempts: number;
+  receipts?: number;
   outcome: FactOf<'call.resolved'>['outcome'];
   result?: StoredOutput;
   reason?: string;
@@ -143,16 +145,18 @@ export interface StepRetry {
   afterMs?: number;
 }
 
-export type Proposal = Omit<FactOf<'call.proposed'>, 'type'> & {
+export type Proposal = Omit<FactOf<'call.proposed'>, 'type' | 'invalid'> & {
   /** Why it fails without anyone seeing it. */
   problem?: string;
+  /** `when` gave no answer, so it is asked again before the dispatch. */
+  ruleInDoubt?: boolean;
   parsedHash?: string;
   schemaHash?: string;
   answer?: { withinMs?: number };
 };
 
 export type CallReport =
-  /** `rule` is the one that an edited input comes under. */
+  /** `rule` is the one that the call comes under now, if `when` had to be asked again. */
   | { type: 'dispatch'; delivery: Delivery; inputHash: string; parsedHash: string; rule?: ApprovalRule }
   | { type: 'unauthorized' }
   /** The call cannot be sent: its tool is gone, or no longer takes its input. */

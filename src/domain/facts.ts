@@ -75,6 +75,7 @@ const factSchema = z.discriminatedUnion('type', [
     inputHash: text,
     providerCallId: text.optional(),
     providerMetadata: storedJson.optional(),
+    invalid: z.boolean().optional(),
     /** Whether it needs approval. If not, `rule` still says who may revoke, answer and resolve it. */
     gated: z.boolean().optional(),
     rule: ruleSchema.optional(),
@@ -89,7 +90,7 @@ const factSchema = z.discriminatedUnion('type', [
   fact('call.denied', { callId, ...byWhom }),
   fact('call.awaiting-answer', { callId, deadlineMs }),
   fact('call.answered', { callId, by: text, result: storedOutputSchema }),
-  /** The intention: from here on, the effect may have happened. `rule` is what an edited input came under. */
+  /** The intention: from here on, the effect may have happened. `rule` is what `when` gave, if it was asked again. */
   fact('call.dispatched', {
     callId,
     attempt,

@@ -1,15 +1,15 @@
 import { closest } from 'fastest-levenshtein';
 import { z } from 'zod';
-import { KeeperError, quote } from './errors.ts';
+import { KeeperError, messageOf, quote } from './errors.ts';
 
 /** An object of options, in which an unknown name is an error that suggests the nearest known one. */
 export function optionsOf<Shape extends z.ZodRawShape>(shape: Shape) {
   const known = Object.keys(shape);
-  const explain = (name: string) =>
+  const suggest = (name: string) =>
     `Unknown option ${quote(name)}. Did you mean ${quote(closest(name.slice(0, 100), known))}?`;
   return z.strictObject(shape, {
     error: (issue) =>
-      issue.code === 'unrecognized_keys' ? issue.keys.slice(0, 3).map(explain).join(' ') : undefined,
+      issue.code === 'unrecognized_keys' ? issue.keys.slice(0, 3).map(suggest).join(' ') : undefined,
   });
 }
 
@@ -40,6 +40,11 @@ export function parse<Schema extends z.ZodType>(
   const isTooLarge = issues.some((issue) => issue.code === 'custom' && issue.params?.tooLarge);
   const lines = issues.map((issue) => `${z.core.toDotPath([name, ...issue.path])}: ${issue.message}`);
   throw new KeeperError(isTooLarge ? 'too_large' : 'invalid_input', lines.join('\n'));
+}
+
+/** What is wrong with a tool's input, short enough to store. */
+export function explain(issues: z.core.$ZodIssue[]): string {
+  return messageOf(z.prettifyError({ issues: issues.slice(0, 20) }));
 }
 
 /** Of a union's branches, the one of the right type says best what is wrong. */

@@ -44,8 +44,8 @@ export const turnRecordSchema = z.object({
     stopBy: time.optional(),
     /** The calls of the current step, in the model's order. */
     callIds: z.array(text),
-    /** Tool and input of each call that an earlier step had denied. */
-    denied: z.array(text),
+    /** The signatures of the calls of earlier steps that were denied or revoked. */
+    refused: z.array(text),
     /** Of the current step. */
     modelFailures: z.int(),
     /** Since the turn last made progress. */
@@ -84,23 +84,30 @@ export const callRecordSchema = z.object({
     inputHash: text,
     /** Of the values that the tool's schema made of the input. Once set, only those may run. */
     parsedHash: text.optional(),
-    edited: z.boolean().optional(),
+    /** Of the model's own input, once an approver has edited it. */
+    originalHash: text.optional(),
     /** Of the tool's JSON Schema, by which an edit is checked where there is no agent code. */
     schemaHash: text.optional(),
     rule: ruleSchema.optional(),
+    ruleInDoubt: z.boolean().optional(),
     votes: z.array(voteSchema),
     decision: z.enum(['approved', 'denied']).optional(),
-    deniedBy: text.optional(),
+    approvedAt: time.optional(),
+    /** Who denied or revoked it. */
+    stoppedBy: text.optional(),
     /** Of the state that it is in, if that state has one. */
     deadline: time.optional(),
     /** Present if its tool has no `run`. */
     answer: z.object({ withinMs: z.number().optional(), outputHash: text.optional() }).optional(),
     delivery: deliverySchema.optional(),
     attempts: z.array(attemptSchema),
+    receipts: z.int().optional(),
     /** Throws from the check that is now owed. */
     failedChecks: z.int().optional(),
     notBefore: time.optional(),
-    resolution: z.object({ by: text, outcome: resolveOutcomeSchema, attempts: z.int() }).optional(),
+    resolution: z
+      .object({ by: text, outcome: resolveOutcomeSchema, attempts: z.int(), outputHash: text.optional() })
+      .optional(),
   }),
   spans: spansSchema,
 });

@@ -95,7 +95,13 @@ export function schemasFor(limits: Limits) {
     turnRef,
     callRef,
     shownCall: callRef.extend({ inputHash }),
-    callInDoubt: callRef.extend({ attempts: z.int().min(0) }),
+    callInDoubt: callRef.extend({
+      attempts: z.int().min(0),
+      receipts: z
+        .array(z.unknown())
+        .transform(({ length }) => length)
+        .optional(),
+    }),
     submission: optionsOf({
       agent: id,
       conversationId: id,

@@ -1,13 +1,12 @@
-import { z } from 'zod';
 import type { Decision, TurnCommand } from '../domain/commands.ts';
-import { messageOf } from '../domain/errors.ts';
 import { tellsOf } from '../domain/facts.ts';
-import { hashOf, type Json } from '../domain/json.ts';
+import type { Json } from '../domain/json.ts';
 import { parse } from '../domain/options.ts';
 import { storableOutput } from '../domain/output.ts';
 import type { CallRef, Person, TurnRef } from '../domain/refs.ts';
 import type { Call } from '../domain/views.ts';
 import type { Core } from './core.ts';
+import { editOf } from './edits.ts';
 import { projectCall } from './project.ts';
 
 // The commands that name a call.
@@ -82,7 +81,16 @@ async function command(
 }
 
 async function record(core: Core, { conversationId, turnId }: TurnRef, asked: Asked[], by: Person) {
-  const decisions = await Promise.all(asked.map((each) => withEdit(core, conversationId, each)));
+  const decisions = await Promise.all(
+    asked.map(async ({ input, ...decision }): Promise<Decision> =>
+      input === undefined
+        ? decision
+        : {
+            edit: await editOf(core.store, { conversationId, turnId, callId: decision.callId }, input),
+            ...decision,
+          },
+    ),
+  );
   const applied = await core.engine.apply(conversationId, { type: 'decide', turnId, by, decisions });
   return {
     calls: await Promise.all(decisions.map(({ callId }) => projectCall(core.store, applied, callId))),
@@ -94,28 +102,3 @@ const onlyCall = ({ calls, resumed }: { calls: Call[]; resumed: boolean }) => ({
   call: calls[0] as Call,
   resumed,
 });
-
-/** Only finds what is wrong with an edit. The call machine says so, once it knows that the caller may ask. */
-async function withEdit(
-  { store }: Core,
-  conversationId: string,
-  { input, ...decision }: Asked,
-): Promise<Decision> {
-  if (input === undefined) return decision;
-  const { calls } = await store.records.read(conversationId, { turnIds: [], callIds: [decision.callId] });
-  const schemaHash = calls.get(decision.callId)?.context.schemaHash;
-  const schema = schemaHash === undefined ? undefined : await store.schemas.read(schemaHash);
-  return { ...decision, edit: { input, inputHash: hashOf(input), problem: problemWith(input, schema) } };
-}
-
-function problemWith(input: Json, jsonSchema: Json | undefined): string | undefined {
-  let schema: z.ZodType;
-  try {
-    schema = z.fromJSONSchema((jsonSchema ?? {}) as z.core.JSONSchema.JSONSchema);
-  } catch {
-    // zod cannot read back every schema that it writes. The worker checks the edit in any case.
-    return undefined;
-  }
-  const { error } = schema.safeParse(input);
-  return error && messageOf(z.prettifyError({ issues: error.issues.slice(0, 20) }));
-}

@@ -129,8 +129,11 @@ export interface Keeper {
   ): Promise<void>;
   /** Gives the result of a call to a tool that has no `run`. */
   answer(call: CallRef, options: { by: Principal; output: Json }): Promise<Call>;
-  /** Settles an 'unknown' or 'conflict' call, as of `attempts`. 'retry' dispatches it again under the same key. */
-  resolve(call: CallRef & { attempts: number }, options: ResolveOptions): Promise<Call>;
+  /** Settles an 'unknown' or 'conflict' call, as of the `attempts` and `receipts` seen. 'retry' dispatches it again under the same key. */
+  resolve(
+    call: CallRef & Pick<Call, 'attempts'> & Partial<Pick<Call, 'receipts'>>,
+    options: ResolveOptions,
+  ): Promise<Call>;
   /** Gives the turn as 'cancelled', as 'stopping' while work in flight winds down, or as it had already ended. */
   cancel(turn: TurnRef, options?: CancelOptions): Promise<Turn>;
   /** Resumes a conversation's newest turn, if it failed, from its last finished step. */

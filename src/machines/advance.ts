@@ -5,7 +5,7 @@ import type { ConversationState } from '../domain/records.ts';
 import { type Advance, Draft } from './draft.ts';
 import { isHeldBy, owningTurn } from './owed.ts';
 import { turnChart } from './turn/machine.ts';
-import { deadlineOf, deniedSignatures, signatureOf } from './turn/step-calls.ts';
+import { deadlineOf, refusedSignatures, signatureOf } from './turn/step-calls.ts';
 
 export interface Moment {
   /** By Redis's clock. */
@@ -116,7 +116,7 @@ function submit(draft: Draft, command: Submit & { turnId: string }, { now, limit
       requester: by?.id,
       step: 0,
       callIds: [],
-      denied: [],
+      refused: [],
       modelFailures: 0,
       lostRuns: 0,
     },
@@ -138,7 +138,7 @@ function report(draft: Draft, { turnId, event }: Report & { turnId: string }, { 
 }
 
 function propose(draft: Draft, turnId: string, proposal: Proposal, now: number): void {
-  const { callId, toolName, inputHash, parsedHash, schemaHash, rule, answer } = proposal;
+  const { callId, toolName, inputHash, parsedHash, schemaHash, rule, ruleInDoubt, answer } = proposal;
   draft.calls.set(callId, {
     value: 'proposed.arriving',
     context: {
@@ -150,13 +150,21 @@ function propose(draft: Draft, turnId: string, proposal: Proposal, now: number):
       parsedHash,
       schemaHash,
       rule,
+      ruleInDoubt,
       answer,
       votes: [],
       attempts: [],
     },
     spans: [],
   });
-  const { denied, interrupted = false } = draft.turn(turnId).context;
-  const deniedBefore = deniedSignatures(denied, draft.stepCalls(turnId)).includes(signatureOf(proposal));
-  draft.tellCall(callId, { type: 'propose', deniedBefore, superseded: interrupted, ...proposal });
+  const { refused, interrupted = false } = draft.turn(turnId).context;
+  const signatures = refusedSignatures(refused, draft.stepCalls(turnId));
+  const was = (status: string) => signatures.includes(signatureOf(status, toolName, inputHash));
+  draft.tellCall(callId, {
+    type: 'propose',
+    deniedBefore: was('denied'),
+    revokedBefore: was('revoked'),
+    superseded: interrupted,
+    ...proposal,
+  });
 }

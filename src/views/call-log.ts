@@ -24,7 +24,9 @@ export class CallLog {
   readonly #proposedAt: number;
   #decisions: Call['decisions'] = [];
   #edit: FactOf<'call.edited'> | undefined;
+  #rule: Call['rule'];
   #deadlineMs: number | undefined;
+  #wasAsked = false;
   #answer: StoredOutput | undefined;
   readonly #receipts: (FactOf<'call.receipt'> & { at: number })[] = [];
   #intention: FactOf<'call.dispatched'> | undefined;
@@ -35,6 +37,7 @@ export class CallLog {
   constructor(proposal: FactOf<'call.proposed'>, at: number) {
     this.proposal = proposal;
     this.#proposedAt = at;
+    this.#rule = proposal.rule;
   }
 
   add(fact: CallFact, at: number): void {
@@ -44,6 +47,7 @@ export class CallLog {
       case 'call.approved':
       case 'call.awaiting-answer':
         this.#deadlineMs = fact.deadlineMs;
+        this.#wasAsked ||= fact.type === 'call.awaiting-answer';
         break;
       case 'call.edited':
         this.#edit = fact;
@@ -53,7 +57,7 @@ export class CallLog {
         this.#decide(fact.by, true, fact.reason, at);
         break;
       case 'call.denied':
-        if (fact.by === undefined) this.#reason = `Not run. ${fact.reason}`;
+        if (fact.by === undefined) this.#reason = fact.reason;
         else {
           this.#decide(fact.by, false, fact.reason, at);
           this.#reason = `Not run: a person denied this call.${fact.reason ? ` Their reason: ${fact.reason}` : ''}`;
@@ -64,6 +68,7 @@ export class CallLog {
         break;
       case 'call.dispatched':
         this.#intention = fact;
+        this.#rule = fact.rule ?? this.#rule;
         break;
       case 'call.doubted':
         this.#latestDoubt = `Attempt ${fact.attempt}: ${fact.reason}`;
@@ -95,7 +100,12 @@ export class CallLog {
   /** Whether it did, or may have done, something that the model must go on knowing of. */
   get hadEffect(): boolean {
     const mayHave = this.status === 'succeeded' || this.#isInDoubt || this.status === 'dispatched';
-    return mayHave && this.#intention?.effect !== 'read';
+    return (mayHave && this.#intention?.effect !== 'read') || this.#mayBeDoneElsewhere;
+  }
+
+  /** It was approved and handed out, and no answer came. */
+  get #mayBeDoneElsewhere(): boolean {
+    return this.#wasAsked && this.proposal.gated === true && !this.#answer;
   }
 
   get #isInDoubt(): boolean {
@@ -114,10 +124,9 @@ export class CallLog {
   }
 
   view({ conversationId, turnId, agent, tenant, requester, hasEnded }: CallOwner): Call {
-    const { callId, toolName, rule, summary } = this.proposal;
+    const { callId, toolName, summary } = this.proposal;
     const isTimed = this.status === 'expired' || (ON_ITS_WAY.includes(this.status) && !this.#intention);
-    const hasError =
-      !ON_ITS_WAY.includes(this.status) && this.status !== 'succeeded' && this.status !== 'denied';
+    const hasError = !ON_ITS_WAY.includes(this.status) && this.status !== 'succeeded';
     return {
       conversationId,
       turnId,
@@ -129,7 +138,7 @@ export class CallLog {
       tenant,
       requester,
       requestedAt: isoTime(this.#proposedAt),
-      rule,
+      rule: this.#rule,
       expiresAt: isTimed && this.#deadlineMs !== undefined ? isoTime(this.#deadlineMs) : undefined,
       input: this.input,
       inputHash: (this.#edit ?? this.proposal).inputHash,
@@ -171,6 +180,7 @@ export class CallLog {
     const notes = [
       this.#isInDoubt && 'This call may have happened. Do not repeat it: a person has to check.',
       this.status !== 'succeeded' && this.#reason,
+      this.#mayBeDoneElsewhere && 'It had been approved, so the work may have been done all the same.',
       output.note,
       output.fullBytes && `The output was ${output.fullBytes} bytes; this is only its start.`,
       // Last, because it may be long enough to be cut.

@@ -28,9 +28,12 @@ function messagesOf(turn: TurnLog, limits: Limits): Message[] {
   const [asked] = messages;
   const note = noteOnReplaced(turn, limits);
   if (note && asked?.role === 'user') asked.parts = [...asked.parts, { type: 'text', text: note }];
-  // Some providers want the roles to alternate, so an ended turn always ends with the assistant.
-  if (turn.ending && messages.at(-1)?.role !== 'assistant') {
-    messages.push({ turnId, role: 'assistant', parts: [{ type: 'text', text: CLOSING[turn.ending.type] }] });
+  // Some providers want the roles to alternate, and drop reasoning, so an ended turn ends with the assistant's text.
+  const last = messages.at(-1);
+  if (turn.ending && !(last?.role === 'assistant' && last.parts.some(({ type }) => type === 'text'))) {
+    const closing = { type: 'text', text: CLOSING[turn.ending.type] } as const;
+    if (last?.role === 'assistant') last.parts.push(closing);
+    else messages.push({ turnId, role: 'assistant', parts: [closing] });
   }
   return messages;
 }

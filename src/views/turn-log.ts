@@ -54,12 +54,24 @@ export class TurnLog {
     return this.#first.index;
   }
 
-  /** The calls that came before this one, or all of them. */
+  /** The calls before this one, or all. Those that were not valid would only poison a sum. */
   callsBefore(callId?: string): EarlierCall[] {
+    const valid = this.#before(callId).filter(({ proposal }) => !proposal.invalid);
+    return valid.map(({ proposal, input }) => ({ toolName: proposal.toolName, input }));
+  }
+
+  hasEditBefore(callId: string): boolean {
+    return this.#before(callId).some(({ input, proposal }) => input !== proposal.input);
+  }
+
+  #before(callId: string | undefined): CallLog[] {
     const calls = [...this.calls.values()];
-    const end =
-      callId === undefined ? calls.length : calls.findIndex(({ proposal }) => proposal.callId === callId);
-    return calls.slice(0, end).map(({ proposal, input }) => ({ toolName: proposal.toolName, input }));
+    return callId === undefined
+      ? calls
+      : calls.slice(
+          0,
+          calls.findIndex(({ proposal }) => proposal.callId === callId),
+        );
   }
 
   add(entry: Entry): void {

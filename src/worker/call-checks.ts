@@ -39,14 +39,31 @@ export const withhold = (problem: string): CallReport => ({
 
 /** Gives the intention to store, or what stands against it. */
 export async function intend(scope: Scope, prepared: Prepared, call: Call): Promise<CallReport> {
-  const { tool, values, inputHash, parsedHash } = prepared;
+  const { tool, inputHash, parsedHash } = prepared;
   const intention: CallReport = { type: 'dispatch', delivery: deliveryOf(tool), inputHash, parsedHash };
+  const { turn } = scope;
+  const isEdited = call.originalHash !== undefined;
+  // `when` sees the earlier calls, so an edit of one of those can change its answer too.
+  const hasWhen = typeof tool.approval === 'object' && tool.approval.when !== undefined;
+  const asksAgain =
+    call.attempts.length === 0 &&
+    (isEdited || call.ruleInDoubt || (hasWhen && turn.hasEditBefore(call.callId)));
+  if (!asksAgain && !tool.authorize) return intention;
 
-  if (call.edited && call.attempts.length === 0) {
-    const gate = await gateOf(tool, values, scope.turn.context, scope.turn.callsBefore(call.callId));
+  // The checks get values of their own, so that they cannot change what runs.
+  const own = await prepare(scope, call);
+  if ('problem' in own) return withhold(own.problem);
+  const { values } = own;
+
+  if (asksAgain) {
+    const gate = await gateOf(tool, values, turn.context, turn.callsBefore(call.callId));
     if ('problem' in gate) return withhold(gate.problem);
-    if (gate.failure)
-      return withhold(`the edited input could not be checked. ${messageOf(gate.failure.error)}`);
+    // A person has already approved what `when` could not judge, unless it has changed since.
+    if (gate.failure && (isEdited || !call.ruleInDoubt)) {
+      return withhold(
+        `its approval rule could not be checked after an edit. ${messageOf(gate.failure.error)}`,
+      );
+    }
     if (gate.gated) intention.rule = gate.rule;
   }
   if (!tool.authorize) return intention;

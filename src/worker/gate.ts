@@ -13,13 +13,29 @@ export interface Gate {
   failure?: { error: unknown };
 }
 
+type Problem = { problem: string };
+
 /** What a tool's `approval` says of one call. */
 export async function gateOf(
   tool: Tool,
   values: unknown,
   turn: TurnContext,
   calls: EarlierCall[],
-): Promise<Gate | { problem: string }> {
+): Promise<Gate | Problem> {
+  const gate = await ask(tool, values, turn, calls);
+  const isForRequester =
+    'gated' in gate && gate.gated && gate.rule?.roles?.every((role) => role === 'requester');
+  return isForRequester && turn.requester === undefined
+    ? { problem: 'Only the requester may approve it, and this turn was submitted without `by`.' }
+    : gate;
+}
+
+async function ask(
+  tool: Tool,
+  values: unknown,
+  turn: TurnContext,
+  calls: EarlierCall[],
+): Promise<Gate | Problem> {
   const { approval = tool.run !== undefined && tool.effect !== 'read' } = tool;
   if (typeof approval === 'boolean') return { gated: approval, rule: undefined };
   const rule = ruleFrom({ ...approval, when: undefined });
@@ -29,7 +45,8 @@ export async function gateOf(
   try {
     verdict = await callWithin(tool, () => approval.when?.(values, copyJson({ ...turn, calls })));
   } catch (error) {
-    return { gated: true, rule, failure: { error } };
+    // No standing approval may vote where nobody knows which tier applies.
+    return { gated: true, rule: ruleFrom({ ...rule, allowAlways: undefined }), failure: { error } };
   }
   // Only a plain false lets a call through: not a forgotten `return`.
   if (typeof verdict !== 'object' || verdict === null) return { gated: verdict !== false, rule };

@@ -43,7 +43,15 @@ export async function propose(scope: Scope, call: ToolCall, earlier: EarlierCall
 
   // Without it an edit is checked only by the worker, which is no reason to hold up the request.
   await services.store.schemas.keep(schemaHash, schema).catch(() => {});
-  return proposal(call, input, { gated, rule, answer, summary, schemaHash, parsedHash: parsed.parsedHash });
+  return proposal(call, input, {
+    gated,
+    rule,
+    answer,
+    summary,
+    schemaHash,
+    parsedHash: parsed.parsedHash,
+    ruleInDoubt: gate.failure && true,
+  });
 }
 
 /** A call that becomes a failed result for the model to correct. No approver sees it. */

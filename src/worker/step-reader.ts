@@ -28,7 +28,7 @@ export class StepReader {
   readonly #scope: Scope;
   readonly #live: LiveWriter;
   readonly #earlierCalls: EarlierCall[];
-  readonly #callLimit: number;
+  #calls = 0;
   /** Calls that need nobody are held back: until one is stored, a broken step can simply run again. */
   #held: StepReport[] = [];
   #parts: ContentPart[] = [];
@@ -40,7 +40,6 @@ export class StepReader {
     this.#scope = scope;
     this.#live = live;
     this.#earlierCalls = scope.turn.callsBefore();
-    this.#callLimit = this.#earlierCalls.length + scope.services.limits.callsPerStep;
   }
 
   /** Takes a part. For a tool call, gives the reports that must be stored now. */
@@ -78,7 +77,7 @@ export class StepReader {
     const { limits } = this.#scope.services;
     this.#count(part.providerCallId?.length ?? 0);
     if (part.providerMetadata !== undefined) part.providerMetadata = this.#kept(part.providerMetadata);
-    this.isFull = this.#earlierCalls.length >= this.#callLimit;
+    this.isFull = ++this.#calls > limits.callsPerStep;
     const call: Proposal = this.isFull
       ? rejected(
           this.#scope,
@@ -86,7 +85,7 @@ export class StepReader {
           `This call, and any after it, put the step ${overLimit(limits, 'callsPerStep')}.`,
         )
       : await propose(this.#scope, part, this.#earlierCalls);
-    this.#earlierCalls.push({ toolName: call.toolName, input: call.input });
+    if (call.problem === undefined) this.#earlierCalls.push({ toolName: call.toolName, input: call.input });
     this.#held.push({ type: 'propose', parts: this.#parts.splice(0), call });
     return call.gated || call.answer ? this.#held.splice(0) : [];
   }

@@ -1,6 +1,6 @@
-import { z } from 'zod';
 import { messageOf } from '../domain/errors.ts';
 import { copyJson, hashOf, type Json } from '../domain/json.ts';
+import { explain } from '../domain/options.ts';
 import { TIMED_OUT, within } from '../domain/time.ts';
 import { timeoutOf, type Tool } from '../domain/tool.ts';
 
@@ -19,7 +19,7 @@ export async function parseInput(tool: Tool, input: Json): Promise<ParsedInput> 
   try {
     const result = await callWithin(tool, () => tool.input.safeParseAsync(copyJson(input)));
     if (result.success) return { values: result.data, parsedHash: hashOf(result.data) };
-    return { problem: messageOf(z.prettifyError({ issues: result.error.issues.slice(0, 20) })) };
+    return { problem: explain(result.error.issues) };
   } catch (error) {
     return { problem: messageOf(error) };
   }

@@ -42,7 +42,7 @@ export function promptFlaws(messages) {
   for (const [at, { role, parts }] of messages.entries()) {
     const results = idsOf(messages[at + 1], 'tool-result');
     if (!follows[role].includes(messages[at - 1]?.role)) flaws.push(`${role} is out of order at ${at}`);
-    if (parts.length === 0) flaws.push(`message ${at} is empty`);
+    if (parts.every(({ type }) => type === 'reasoning')) flaws.push(`message ${at} is empty`);
     if (idsOf(messages[at], 'tool-call').join() !== results.join())
       flaws.push(`message ${at} lacks its results`);
     for (const { type, text, input, toolName } of parts) {

@@ -229,7 +229,7 @@ export class World {
     return this.#report(run, { type: 'propose', parts, call });
   }
 
-  #dispatch(run, { callId, toolName, inputHash, edited }) {
+  #dispatch(run, { callId, toolName, inputHash, originalHash: edited }) {
     const { effect = 'once', rule } = TOOLS[toolName];
     const delivery = { effect, timeoutMs: 1000, attempts: 2, backoffMs: 10, withinMs: 3000 };
     const tier = edited && inputHash === hashOf({ n: 2 }) ? { roles: ['lead'] } : rule;

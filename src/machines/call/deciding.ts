@@ -7,10 +7,12 @@ import { voteOf } from './votes.ts';
 
 // The states in which a call waits for people.
 
-const SUPERSEDED = 'The user sent a new message before this call was decided, so it was superseded.';
-const supersede = { target: '#call.denied', actions: ['markDenied', ended('denied', SUPERSEDED)] } as const;
+const supersede = {
+  target: '#call.denied',
+  actions: ['markDenied', ended('denied', 'The user sent a new message first, so this call was superseded.')],
+} as const;
 
-export const revoke = { target: '#call.revoked', actions: facts.revoked } as const;
+export const revoke = { target: '#call.revoked', actions: ['markRevoked', facts.revoked] } as const;
 export const cancelUnsent = {
   target: '#call.cancelled',
   actions: ended('cancelled', 'Not run: the turn was cancelled.'),
@@ -43,7 +45,10 @@ export const proposed = callSetup.createStateConfig({
             target: '#call.denied',
             actions: [
               'markDenied',
-              ended('denied', 'The same call was denied earlier in this turn. Do not ask for it again.'),
+              ended(
+                'denied',
+                'Not run: the same call was denied earlier in this turn. Do not ask for it again.',
+              ),
             ],
           },
           { guard: 'needsNobody', target: '#call.approved', actions: approve },
@@ -101,6 +106,7 @@ export const awaitingAnswer = callSetup.createStateConfig({
       actions: ended('cancelled', 'The turn was cancelled before an answer came.'),
     },
     revoke,
-    supersede,
+    // Once approved, the work may be under way elsewhere, as a call in flight is.
+    supersede: [{ guard: 'wasApproved', ...ignore }, supersede],
   },
 });

@@ -1,4 +1,4 @@
-import { and } from 'xstate';
+import { and, or } from 'xstate';
 import { ignore } from '../effects.ts';
 import { cancelUnsent, revoke } from './deciding.ts';
 import { ended, type Ending, facts } from './facts.ts';
@@ -24,7 +24,7 @@ function stopAs(status: Ending, lead = '') {
 }
 
 function stopIf(
-  guard: 'lostItsGrant' | 'editLacksVotes' | 'wouldRunOtherValues',
+  guard: 'lostItsGrant' | 'lacksVotesForNewRule' | 'isPastNewRule' | 'wouldRunOtherValues',
   status: Ending,
   lead: string,
 ) {
@@ -35,14 +35,17 @@ function stopIf(
   ] as const;
 }
 
+const APPROVAL_RAN_OUT = 'Not run: its approval ran out before it could be sent.';
+
 /** The intention is the write that enters `inFlight`. Nothing runs without it. */
 const onDispatch = [
   ...stopIf('lostItsGrant', 'revoked', 'Not sent: the standing approval for this tool was revoked.'),
   ...stopIf(
-    'editLacksVotes',
+    'lacksVotesForNewRule',
     'failed',
-    'Not sent: an approver edited the input, which then needed approvals that it lacks.',
+    'Not sent: checked again, as after an edit, it needs approvals that it lacks.',
   ),
+  ...stopIf('isPastNewRule', 'expired', APPROVAL_RAN_OUT),
   ...stopIf(
     'wouldRunOtherValues',
     'failed',
@@ -80,7 +83,7 @@ export const approved = callSetup.createStateConfig({
     cancel: cancelUnsent,
     expire: {
       target: '#call.expired',
-      actions: ended('expired', 'Not run: its approval ran out before it could be sent.'),
+      actions: ended('expired', APPROVAL_RAN_OUT),
     },
   },
 });
@@ -93,7 +96,7 @@ export const dispatched = callSetup.createStateConfig({
     cancel: stopAs('cancelled', 'The turn was cancelled between attempts.'),
     resolve: [
       { guard: 'repeatsResolution', ...ignore },
-      { guard: 'sawOtherAttempts', ...refusals.otherAttempts },
+      { guard: 'sawOtherEvidence', ...refusals.otherEvidence },
       refusals.stillWorking,
     ],
   },
@@ -185,8 +188,8 @@ export const inDoubt = callSetup.createStateConfig({
   initial: 'unknown',
   on: {
     resolve: [
-      { guard: and(['sawOtherAttempts', 'repeatsResolution']), ...ignore },
-      { guard: 'sawOtherAttempts', ...refusals.otherAttempts },
+      { guard: and(['repeatsResolution', or(['sawOtherEvidence', 'mayBeResent'])]), ...ignore },
+      { guard: 'sawOtherEvidence', ...refusals.otherEvidence },
       {
         guard: { type: 'resolvesAs', params: 'succeeded' },
         target: '#call.succeeded',

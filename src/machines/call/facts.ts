@@ -36,6 +36,7 @@ export const facts = {
       inputHash,
       providerCallId,
       providerMetadata,
+      invalid: event.problem === undefined ? undefined : true,
       gated,
       rule,
       summary,
@@ -53,7 +54,12 @@ export const facts = {
   }),
   voted: recordCall(({ context, event }) => {
     assertEvent(event, 'approve');
-    return { type: 'call.voted', inputHash: context.inputHash, ...voteOf(event.by), reason: event.reason };
+    return {
+      type: 'call.voted',
+      inputHash: context.inputHash,
+      ...voteOf(event.by, event.always),
+      reason: event.reason,
+    };
   }),
   grantedVotes: record<CallArgs>(({ context: { callId, inputHash, votes } }) =>
     votes.map((vote) => ({ type: 'call.voted', callId, inputHash, ...vote })),
@@ -67,12 +73,12 @@ export const facts = {
     assertEvent(event, 'deny');
     return { type: 'call.denied', by: event.by.id, reason: event.reason };
   }),
-  revoked: recordCall(({ event }) => {
+  revoked: recordCall(({ context, event }) => {
     assertEvent(event, 'revoke');
     return {
       type: 'call.revoked',
       by: event.by.id,
-      reason: `Not run: a person revoked this call. ${reasonIn(event)}`.trim(),
+      reason: `${context.answer ? 'A' : 'Not run: a'} person revoked this call. ${reasonIn(event)}`.trim(),
     };
   }),
   awaitingAnswer: recordCall(({ context }) => ({

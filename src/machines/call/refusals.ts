@@ -8,20 +8,21 @@ const no = (code: KeeperErrorCode, message: string | ((args: CallArgs) => string
   actions: refuse<CallArgs>(code, message),
 });
 
-function howItWasDecided({ context: { decision, deniedBy, votes } }: CallArgs): string {
+function howItWasDecided({ context: { decision, stoppedBy, votes } }: CallArgs): string {
   if (!decision) return 'This call was never open to a decision: it is not valid, or it waits for an answer.';
   const names =
-    decision === 'approved' ? votes.map(({ by }) => by) : deniedBy === undefined ? [] : [deniedBy];
+    decision === 'approved' ? votes.map(({ by }) => by) : stoppedBy === undefined ? [] : [stoppedBy];
   const who = names.length > 0 ? `by ${names.map(quote).join(', ')}` : 'without asking';
   return `This call was already ${decision} ${who}, and the first decision stands.`;
 }
 
 export const refusals = {
-  lacksRole: no(
-    'forbidden',
-    ({ context }) =>
-      `This call needs one of the roles ${context.rule?.roles?.map(quote).join(', ')} in by.roles.`,
-  ),
+  lacksRole: no('forbidden', ({ context }) => {
+    const who = context.rule?.roles?.map((role) =>
+      role === 'requester' ? 'whoever submitted its turn' : `someone with ${quote(role)} in by.roles`,
+    );
+    return `This call is for ${who?.join(', or ')}.`;
+  }),
   ownCall: no('forbidden', 'Whoever submitted this turn may not approve this call. Ask someone else.'),
   mayNotGrant: no('forbidden', "This call's rule lacks allowAlways. Approve it without `always`."),
 
@@ -50,9 +51,9 @@ export const refusals = {
   ),
   notApprovedYet: no('busy', 'This call has to be approved before it can be answered.'),
 
-  otherAttempts: no(
+  otherEvidence: no(
     'stale',
-    ({ context }) => `The call has had ${context.attempts.length} attempts. Read it again, then resolve it.`,
+    'The call has had another attempt or receipt since. Read it again, then resolve it.',
   ),
   alreadyResolved: no(
     'already_decided',

@@ -13,7 +13,7 @@ import * as votes from './votes.ts';
 export type CallContext = CallRecord['context'];
 
 export type CallSignal =
-  | ({ type: 'propose'; deniedBefore: boolean; superseded: boolean } & Proposal)
+  | ({ type: 'propose'; deniedBefore: boolean; revokedBefore: boolean; superseded: boolean } & Proposal)
   /** Goes before each of a person's commands, and refuses those who may not give it. */
   | { type: 'admit'; by: Person; approves?: boolean; always?: boolean }
   | ({ type: 'approve' | 'deny'; by: Person } & Decision)
@@ -74,7 +74,9 @@ export const callSetup = setup({
     repeatsVote: ({ context, event }) => event.type === 'approve' && votes.isRepeat(context, event),
     sawOtherInput: ({ context, event }) =>
       event.type === 'approve' &&
-      (event.inputHash === undefined ? context.edited === true : event.inputHash !== context.inputHash),
+      (event.inputHash === undefined
+        ? context.originalHash !== undefined
+        : event.inputHash !== context.inputHash),
     edits: ({ context, event }) => event.type === 'approve' && votes.isEdit(context, event),
     editIsInvalid: ({ event }) => event.type === 'approve' && event.edit?.problem !== undefined,
     grants: ({ event }) => event.type === 'approve' && event.always === true,
@@ -87,7 +89,9 @@ export const callSetup = setup({
 
     lostItsGrant: ({ context, event }) =>
       context.votes.some(({ granted }) => granted) && !votes.satisfy(context.votes, context.rule, event),
-    editLacksVotes: ({ context, event }) =>
+    isPastNewRule: ({ context: { approvedAt = 0 }, event }) =>
+      event.type === 'dispatch' && event.now >= approvedAt + (event.rule?.validForMs ?? Infinity),
+    lacksVotesForNewRule: ({ context, event }) =>
       event.type === 'dispatch' &&
       event.rule !== undefined &&
       !votes.satisfy(context.votes, event.rule, event),
@@ -120,12 +124,20 @@ export const callSetup = setup({
     disputesFailure: ({ context, event }) =>
       event.type === 'receipt' && event.result.outcome === 'succeeded' && !attempts.isRead(context),
 
-    sawOtherAttempts: ({ context, event }) =>
-      event.type === 'resolve' && event.attempts !== context.attempts.length,
+    sawOtherEvidence: ({ context: { attempts: made, receipts = 0 }, event }) =>
+      event.type === 'resolve' &&
+      (event.attempts !== made.length || (event.receipts ?? receipts) !== receipts),
     repeatsResolution: ({ context: { resolution }, event }) =>
       event.type === 'resolve' &&
       event.outcome === resolution?.outcome &&
-      event.attempts === resolution.attempts,
+      event.attempts === resolution.attempts &&
+      event.result?.outputHash === resolution.outputHash,
+    // Without the receipts that they saw, a person's second word cannot be told from their first, sent again.
+    mayBeResent: ({ context: { resolution }, event }) =>
+      event.type === 'resolve' &&
+      event.receipts === undefined &&
+      event.outcome !== 'retry' &&
+      event.by.id === resolution?.by,
     wasResolved: ({ context: { resolution } }) => resolution !== undefined && resolution.outcome !== 'retry',
     resolvesAs: ({ event }, outcome: Resolve['outcome']) =>
       event.type === 'resolve' && event.outcome === outcome,
@@ -135,7 +147,10 @@ export const callSetup = setup({
   },
   actions: {
     ...effects,
-    castGrantedVotes: assign(({ context, event }) => ({ votes: votes.granted(context.rule, event) })),
+    // What a person has revoked does not come back on a standing approval.
+    castGrantedVotes: assign(({ context, event }) =>
+      event.type === 'propose' && event.revokedBefore ? {} : { votes: votes.granted(context.rule, event) },
+    ),
     startTimeToDecide: assign(({ context, event }) => ({
       deadline: after(event.now, context.rule?.expiresInMs),
     })),
@@ -143,25 +158,42 @@ export const callSetup = setup({
       deadline: after(event.now, context.answer?.withinMs),
     })),
     startTimeToReport: assign(({ context }) => ({ deadline: attempts.timeoutAt(context) })),
-    applyEdit: assign(({ event }) => {
+    applyEdit: assign(({ context, event }) => {
       assertEvent(event, 'approve');
-      return { inputHash: event.edit?.inputHash ?? '', parsedHash: undefined, edited: true, votes: [] };
+      return {
+        inputHash: event.edit?.inputHash ?? '',
+        parsedHash: undefined,
+        originalHash: context.originalHash ?? context.inputHash,
+        votes: [],
+      };
     }),
     countVote: assign(({ context, event }) => {
       assertEvent(event, 'approve');
-      return { votes: [...context.votes.filter(({ by }) => by !== event.by.id), votes.voteOf(event.by)] };
-    }),
-    markApproved: assign(({ context, event }) => {
-      const isTimed = context.votes.length > 0 && !context.answer;
       return {
-        decision: 'approved' as const,
-        deadline: isTimed ? after(event.now, context.rule?.validForMs) : undefined,
+        votes: [
+          ...context.votes.filter(({ by }) => by !== event.by.id),
+          votes.voteOf(event.by, event.always),
+        ],
       };
     }),
-    markDenied: assign(({ event }) => ({
-      decision: 'denied' as const,
-      deniedBy: event.type === 'deny' ? event.by.id : undefined,
-    })),
+    markApproved: assign(({ context, event }) => {
+      if (context.votes.length === 0) return { decision: 'approved' as const };
+      return {
+        decision: 'approved' as const,
+        approvedAt: event.now,
+        votes: votes.standing(context.votes, context.rule, event),
+        deadline: context.answer ? undefined : after(event.now, context.rule?.validForMs),
+      };
+    }),
+    markDenied: assign(({ context, event }) => {
+      const stoppedBy = event.type === 'deny' ? event.by.id : undefined;
+      return {
+        decision: 'denied' as const,
+        stoppedBy,
+        votes: context.votes.filter(({ by }) => by !== stoppedBy),
+      };
+    }),
+    markRevoked: assign(({ event }) => ({ stoppedBy: event.type === 'revoke' ? event.by.id : undefined })),
     keepAnswer: assign(({ event }) => {
       assertEvent(event, 'answer');
       return { answer: { outputHash: event.result.outputHash } };
@@ -173,6 +205,7 @@ export const callSetup = setup({
         delivery,
         // A key must never be sent with two bodies. A read that nobody approved may vary.
         parsedHash: delivery.effect === 'read' ? context.parsedHash : event.parsedHash,
+        rule: event.rule ?? context.rule,
         deadline: undefined,
         attempts: [...context.attempts, { at: event.now, outcome: 'silent' as const }],
         failedChecks: undefined,
@@ -196,17 +229,25 @@ export const callSetup = setup({
     }),
     keepReceipt: assign(({ context, event }) => {
       assertEvent(event, 'receipt');
-      return { attempts: attempts.withReceipt(context, event) };
+      return { attempts: attempts.withReceipt(context, event), receipts: (context.receipts ?? 0) + 1 };
     }),
     keepFinding: assign(({ context, event }) => {
       assertEvent(event, 'found');
       const finding = { outcome: 'found', outputHash: event.result.outputHash } as const;
-      return { attempts: attempts.withOutcome(context, attempts.latestUnreceipted(context), finding) };
+      return {
+        attempts: attempts.withOutcome(context, attempts.latestUnreceipted(context), finding),
+        receipts: (context.receipts ?? 0) + 1,
+      };
     }),
     ruleOutAttempts: assign(({ context }) => ({ attempts: attempts.allRuledOut(context) })),
     keepResolution: assign(({ event }) => {
       assertEvent(event, 'resolve');
-      const resolution = { by: event.by.id, outcome: event.outcome, attempts: event.attempts };
+      const resolution = {
+        by: event.by.id,
+        outcome: event.outcome,
+        attempts: event.attempts,
+        outputHash: event.result?.outputHash,
+      };
       return { resolution, failedChecks: undefined, notBefore: undefined };
     }),
   },

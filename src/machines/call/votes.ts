@@ -14,7 +14,8 @@ interface Surroundings {
   grants: Vote[];
 }
 
-export const voteOf = ({ id, roles }: Person): Vote => ({ by: id, roles });
+export const voteOf = ({ id, roles }: Person, always?: boolean): Vote =>
+  always ? { by: id, roles, always } : { by: id, roles };
 
 /** 'requester' is a fact about the turn, so nobody can bring it along as a role. */
 export function mayDecide(rule: Rule, { by, roles = [] }: Vote, requester: string | undefined): boolean {
@@ -32,24 +33,27 @@ function counts(vote: Vote, rule: Rule, { requester, grants }: Surroundings): bo
   return stands && mayDecide(rule, vote, requester) && !isExcluded(rule, vote.by, requester);
 }
 
+export function standing(votes: Vote[], rule: Rule, surroundings: Surroundings): Vote[] {
+  return votes.filter((vote) => counts(vote, rule, surroundings));
+}
+
 export function satisfy(votes: Vote[], rule: Rule, surroundings: Surroundings): boolean {
-  return votes.filter((vote) => counts(vote, rule, surroundings)).length >= (rule?.quorum ?? 1);
+  return standing(votes, rule, surroundings).length >= (rule?.quorum ?? 1);
 }
 
 /** The votes that earlier `always` decisions cast for a new call. */
 export function granted(rule: Rule, surroundings: Surroundings): Vote[] {
   const votes = surroundings.grants.map(({ by, roles }) => ({ by, roles, granted: true }));
-  return votes.filter((vote) => counts(vote, rule, surroundings));
+  return standing(votes, rule, surroundings);
 }
 
 export function isEdit(call: Call, { edit }: Decision): boolean {
   return edit !== undefined && edit.inputHash !== call.inputHash;
 }
 
-/** The same person, and the same input as a result. */
+/** The same person, the same input as a result, and no `always` that is new. */
 export function isRepeat(call: Call, decision: Decision & { by: Person }): boolean {
   const resulting = decision.edit?.inputHash ?? decision.inputHash ?? call.inputHash;
-  return (
-    resulting === call.inputHash && call.votes.some((vote) => vote.by === decision.by.id && !vote.granted)
-  );
+  const vote = call.votes.find(({ by, granted }) => by === decision.by.id && !granted);
+  return resulting === call.inputHash && vote !== undefined && (!decision.always || vote.always === true);
 }

@@ -75,6 +75,11 @@ const machine = turnSetup.createMachine({
                 failStep: [
                   { guard: 'hasCalls', target: 'ended', actions: facts.stepCutShort },
                   {
+                    guard: and(['mayRetryStep', 'isInterrupted']),
+                    target: '#committed',
+                    actions: facts.stepAbandoned,
+                  },
+                  {
                     guard: 'mayRetryStep',
                     target: 'waiting',
                     actions: ['countModelFailure', facts.stepAbandoned],

@@ -3,7 +3,7 @@ import type { Lose, Retry, StepReport, Submit, Take } from '../../domain/command
 import type { CallRecord, TurnRecord } from '../../domain/records.ts';
 import { pauseAfter } from '../../domain/retry.ts';
 import { effects, type WordToTurns } from '../effects.ts';
-import { allSettled, anyCall, deniedSignatures, nextWorkAt } from './step-calls.ts';
+import { allSettled, anyCall, refusedSignatures, nextWorkAt } from './step-calls.ts';
 
 // The vocabulary of the turn machine: its events, guards and changes of context.
 
@@ -121,7 +121,7 @@ export const turnSetup = setup({
     nextStep: assign(({ context, event }) => ({
       step: context.step + 1,
       callIds: [],
-      denied: deniedSignatures(context.denied, event.calls),
+      refused: refusedSignatures(context.refused, event.calls),
       modelFailures: 0,
       lostRuns: 0,
     })),

@@ -28,15 +28,19 @@ export function deadlineOf(call: CallRecord): number {
   return (callChart.has(call, 'timed') ? call.context.deadline : undefined) ?? Infinity;
 }
 
-/** Equal for two calls of one tool with one input. */
-export function signatureOf({ toolName, inputHash }: { toolName: string; inputHash: string }): string {
-  return `${inputHash} ${toolName}`;
-}
+/** Equal for two calls of one tool with one input that came to the same. */
+export const signatureOf = (status: string, toolName: string, inputHash: string) =>
+  `${status} ${inputHash} ${toolName}`;
 
-export function deniedSignatures(earlier: string[], calls: Calls): string[] {
-  const denied = calls.filter((call) => call.value === 'denied');
-  if (denied.length === 0) return earlier;
-  return [...new Set([...earlier, ...denied.map((call) => signatureOf(call.context))])];
+/** Adds the calls that were denied, or that a person revoked, each by its input before and after any edit. */
+export function refusedSignatures(earlier: string[], calls: Calls): string[] {
+  const refused = calls.filter(({ value, context }) => value === 'denied' || context.stoppedBy !== undefined);
+  if (refused.length === 0) return earlier;
+  const signatures = refused.flatMap(
+    ({ value, context: { toolName, inputHash, originalHash = inputHash } }) =>
+      [inputHash, originalHash].map((hash) => signatureOf(value, toolName, hash)),
+  );
+  return [...new Set([...earlier, ...signatures])];
 }
 
 export function resultsOf(calls: Calls): StepResult[] {
