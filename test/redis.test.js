@@ -100,6 +100,52 @@ describe.concurrent('when Redis fails', () => {
     expect((await watching).filter(({ fact }) => fact?.type === 'call.receipt')).toHaveLength(1);
   });
 
+  test('an outage longer than a lock loses no run', async ({ open, ownRedis }) => {
+    const server = await ownRedis();
+    const [began, reply] = [gate(), gate()];
+    const pay = tool({ effect: 'idempotent', run: () => (began.open(), reply) });
+    const desk = await open({ redis: server.url, ...paying(pay) });
+    const turn = await desk.approved();
+    await began;
+    await server.kill();
+    await expect(desk.keeper.getTurn(turn)).rejects.toMatchObject({ code: 'unavailable' });
+    await server.restart();
+
+    // Another worker's death is noticed only by a stall check, which would have found this run too.
+    await desk.receiver();
+    const other = await desk.spawn({ name: 'other', hangAt: 'before-call' });
+    const canary = await desk.submit('42', { agent: 'other', conversationId: 'c2' });
+    await desk.fact(canary, 'step.started');
+    await other.kill();
+    await desk.serve(paying(), { name: 'other' });
+    await desk.fact(canary, 'run.lost');
+
+    reply.open('paid');
+    expect((await desk.ended(turn)).calls).toMatchObject([{ status: 'succeeded', attempts: 1 }]);
+  });
+
+  test('wait and watch still obey their timeout and signal', async ({ open, ownRedis }) => {
+    const server = await ownRedis();
+    const desk = await open({ redis: server.url, audited: false });
+    const turn = await desk.submit();
+    await server.kill();
+    await expect(desk.keeper.wait(turn, { timeoutMs: 50 })).rejects.toMatchObject({ code: 'timeout' });
+    expect(await eventsUntil(desk.keeper.watch('c1', { signal: AbortSignal.timeout(50) }))).toEqual([]);
+  });
+
+  test('a user who may not publish stores nothing', async ({ open, ownRedis }) => {
+    const server = await ownRedis();
+    const desk = await open({ redis: server.url, ...paying() });
+    const turn = await desk.ask();
+    await desk.redis.acl('SETUSER', 'app', 'on', '>secret', 'allkeys', '+@all', 'resetchannels');
+    const app = await desk.another({ redis: server.url.replace('//', '//app:secret@') });
+    await expect(app.approve(turn.calls[0], by)).rejects.toMatchObject({
+      code: 'forbidden',
+      message: expect.stringContaining(':wakeups'),
+    });
+    expect(await desk.keeper.getTurn(turn)).toEqual(turn);
+  });
+
   test('a worker holds on to a receipt until it is stored', async ({ open, ownRedis }) => {
     const server = await ownRedis();
     const [began, reply] = [gate(), gate()];
@@ -175,19 +221,34 @@ describe.concurrent('a keeper', () => {
     expect(await redis.quit()).toBe('OK');
   });
 
-  test('leaves nothing that keeps the process alive', async ({ open }) => {
-    const { namespace } = await open();
+  test.for([
+    ['up', ''],
+    [
+      'down',
+      'await new Redis(process.env.REDIS_URL, { retryStrategy: null }).shutdown().catch(() => {}); await keeper.inbox().catch(() => {});',
+    ],
+  ])('leaves nothing that keeps the process alive, with Redis %s', async ([, beforeClose], { ownRedis }) => {
     const program = `
+      import { Redis } from 'ioredis';
+      import { pino } from 'pino';
       import { createKeeper } from 'turnkeeper';
-      const keeper = await createKeeper({ namespace: '${namespace}' });
+      const keeper = await createKeeper({ logger: pino({ level: 'silent' }) });
       await keeper.startWorker({ agents: { a: { async *model() {} } } });
       await keeper.wait(await keeper.submit({ agent: 'a', conversationId: 'c', input: 'Hi' }));
+      ${beforeClose}
       await keeper.close();
       console.log('closed');`;
-    const env = { ...process.env, REDIS_URL: inject('redisUrl') };
-    expect(
-      await promisify(execFile)(process.execPath, ['--input-type=module', '-e', program], { env }),
-    ).toEqual({ stdout: 'closed\n', stderr: '' });
+    const options = {
+      env: { ...process.env, REDIS_URL: (await ownRedis()).url },
+      timeout: 30_000,
+      killSignal: 'SIGKILL',
+    };
+    const printed = await promisify(execFile)(
+      process.execPath,
+      ['--input-type=module', '-e', program],
+      options,
+    );
+    expect(printed).toEqual({ stdout: 'closed\n', stderr: '' });
   });
 
   test('logs ids, and no payload', async ({ open }) => {

@@ -2,21 +2,8 @@ import { describe, expect } from 'vitest';
 import { z } from 'zod';
 import { by, refused, test, tool } from './support/desk.js';
 import { call, scripted } from './support/model.js';
+import { as, payDesk } from './support/pay-desk.js';
 import { gate } from './support/signals.js';
-
-const as = (id, ...roles) => ({ by: { id, roles } });
-const amountOf = ({ messages }) => Number(messages.findLast(({ role }) => role === 'user').parts[0].text);
-
-/** A desk whose model asks to pay the amount that the user names, with `cai` as the user. */
-async function payDesk(open, options) {
-  const pay = tool({ input: z.object({ amount: z.number().refine((amount) => amount !== 13) }), ...options });
-  const model = scripted((request) => call('pay', { amount: amountOf(request) }), 'Done');
-  const desk = await open({ model, tools: { pay } });
-  const request = async (amount = 100, more = {}) =>
-    (await desk.ask(`${amount}`, { by: 'cai', ...more })).calls[0];
-  const outcome = async (asked) => (await desk.ended(asked)).calls[0];
-  return { desk, keeper: desk.keeper, pay, model, request, outcome };
-}
 
 describe('who may decide', () => {
   test.for([
@@ -164,109 +151,6 @@ describe('`when`', () => {
       status: 'failed',
       error: expect.stringContaining('without `by`'),
     });
-  });
-});
-
-describe('an edit', () => {
-  test('brings its tier along, for whoever resolves the call later', async ({ open }) => {
-    const when = ({ amount }) => amount < 1000 || { roles: ['cfo'] };
-    const { keeper, request } = await payDesk(open, {
-      approval: { when },
-      run: () => Promise.reject(new Error('reset')),
-    });
-    const asked = await request(5);
-    await keeper.approve(asked, { ...as('fay', 'cfo'), input: { amount: 5000 } });
-    const [unknown] = (await keeper.wait(asked)).calls;
-    expect(unknown.rule).toEqual({ roles: ['cfo'] });
-    await expect(keeper.resolve(unknown, { ...by, outcome: 'retry' })).rejects.toEqual(refused('forbidden'));
-  });
-
-  test('is not refused for what JSON Schema cannot express', async ({ open }) => {
-    const pay = tool({ input: z.object({ amount: z.number(), to: z.string().regex(/^[a-z]+$/i) }) });
-    const desk = await open({
-      model: scripted(call('pay', { amount: 9, to: 'ANA' }), 'Done'),
-      tools: { pay },
-    });
-    const turn = await desk.ask();
-    await desk.keeper.approve(turn.calls[0], { ...by, input: { amount: 4, to: 'ANA' } });
-    expect((await desk.ended(turn)).calls).toMatchObject([{ status: 'succeeded' }]);
-  });
-
-  test("that is then denied keeps the model's own input denied too", async ({ open }) => {
-    const pay = call('pay', { amount: 100 });
-    const desk = await open({
-      model: scripted(pay, pay, 'Done'),
-      tools: { pay: tool({ approval: { quorum: 2 } }) },
-    });
-    const turn = await desk.ask();
-    const { call: edited } = await desk.keeper.approve(turn.calls[0], { ...by, input: { amount: 40 } });
-    await desk.keeper.deny(edited, by);
-    await expect(desk.keeper.approve(edited, by)).rejects.toEqual(refused('already_decided'));
-    expect((await desk.keeper.wait(turn)).calls.map(({ status }) => status)).toEqual(['denied', 'denied']);
-  });
-
-  test('from a process with no agent code is what runs, and the model is told', async ({ open }) => {
-    const { desk, pay, model, request, outcome } = await payDesk(open, { summary: () => 'Pay $100' });
-    const asked = await request();
-    const approver = await desk.spawn();
-    await expect(approver.ask('approve', asked, { ...by, input: { amount: '40' } })).rejects.toMatchObject({
-      code: 'invalid_input',
-      message: expect.stringContaining('amount'),
-    });
-    const edit = { ...by, input: { amount: 40 } };
-    await approver.ask('approve', asked, edit);
-    expect(await approver.ask('approve', asked, edit)).toMatchObject({ resumed: false });
-
-    expect(await outcome(asked)).toMatchObject({
-      input: { amount: 40 },
-      originalInput: { amount: 100 },
-      summary: undefined,
-    });
-    expect(pay.runs).toMatchObject([{ input: { amount: 40 } }]);
-    expect(model.results()[0].note).toContain('{"amount":40}');
-  });
-
-  test('resets the other votes, and makes approvals of the old input stale', async ({ open }) => {
-    const { keeper, pay, request, outcome } = await payDesk(open, { approval: { quorum: 2 } });
-    const asked = await request();
-    await keeper.approve(asked, by);
-    const { call: edited } = await keeper.approve(asked, { ...as('ben'), input: { amount: 40 } });
-    expect(edited).toMatchObject({ status: 'requested', decisions: [{ by: 'ben' }] });
-
-    await expect(keeper.approve(asked, by)).rejects.toEqual(refused('stale'));
-    await expect(keeper.approve({ ...asked, inputHash: undefined }, by)).rejects.toEqual(refused('stale'));
-    await keeper.approve(edited, by);
-    await outcome(asked);
-    expect(pay.runs).toMatchObject([{ input: { amount: 40 }, approvedBy: ['ben', 'ana'] }]);
-  });
-
-  test.for([
-    ['into a stricter tier', 5000, 'failed'],
-    ['into a tier whose role the voter had', 700, 'succeeded'],
-    ['below any approval', 5, 'succeeded'],
-    ['that a refinement refuses', 13, 'failed'],
-    ['that makes `when` throw', 666, 'failed'],
-  ])('%s', async ([, amount, status], { open }) => {
-    const tiers = { 5: false, 100: true, 700: { roles: ['lead'] }, 5000: { roles: ['cfo'] } };
-    const when = (input) => tiers[input.amount] ?? JSON.parse('');
-    const { keeper, pay, request, outcome } = await payDesk(open, { approval: { roles: ['support'], when } });
-    const asked = await request();
-    await keeper.decide(
-      asked,
-      [{ callId: asked.callId, approved: true, input: { amount } }],
-      as('ana', 'support', 'lead'),
-    );
-    expect(await outcome(asked)).toMatchObject({ status });
-    expect(pay.runs).toHaveLength(status === 'succeeded' ? 1 : 0);
-  });
-
-  test('after the approval is refused', async ({ open }) => {
-    const { keeper, request } = await payDesk(open);
-    const asked = await request();
-    await keeper.approve(asked, by);
-    await expect(keeper.approve(asked, { ...by, input: { amount: 1 } })).rejects.toEqual(
-      refused('already_decided'),
-    );
   });
 });
 

@@ -80,6 +80,14 @@ test('the reconciler adds a lost job again, under the same id', async ({ open, c
   expect(await desk.ended(turn)).toMatchObject({ status: 'committed' });
 });
 
+test('the reconciler replaces a job that is in no list', async ({ open }) => {
+  const desk = await open();
+  const turn = await desk.submit();
+  expect(await desk.redis.del(`${desk.namespace}:bull:{support}:wait`)).toBe(1);
+  await desk.serve({ model: scripted('Hi') });
+  expect(await desk.ended(turn)).toMatchObject({ status: 'committed' });
+});
+
 test('the reconciler leaves a slow run and a waiting backlog alone', async ({ open, cleanUp }) => {
   const desk = await open();
   const queue = queueOf(desk, cleanUp);

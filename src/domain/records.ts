@@ -48,6 +48,7 @@ export const turnRecordSchema = z.object({
     refused: z.array(text),
     /** Of the current step. */
     modelFailures: z.int(),
+    rateLimits: z.int().optional(),
     /** Since the turn last made progress. */
     lostRuns: z.int(),
     /** The one run that may move the turn. It has a `holder` once a job has taken it. */

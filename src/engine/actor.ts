@@ -44,7 +44,8 @@ interface Letter {
 
 const COMMANDS_PER_COMMIT = 512;
 const MOST_LOST_RACES = 200;
-const PAUSE_AFTER_FAILURE_MS = 100;
+const PAUSE_AFTER_OUTAGE_MS = 100;
+const PAUSE_AFTER_REFUSAL_MS = 1000;
 /** A slow add is not waited for. If it fails, the reconciler makes up for it. */
 const OFFER_MS = 1000;
 
@@ -58,6 +59,7 @@ export class Actor {
   readonly #services: Services;
   #letters: Letter[] = [];
   #isDraining = false;
+  #loggedFailure: string | undefined;
   /** Only ever a guess at what is stored: nothing is answered from it until a commit has confirmed it. */
   #hydrated: ConversationState | undefined;
 
@@ -92,7 +94,7 @@ export class Actor {
         await this.#serve(batch);
       } catch (error) {
         this.#hydrated = undefined;
-        await this.#fail(error);
+        await this.#fail(error, batch);
       }
     }
     this.#isDraining = false;
@@ -140,7 +142,7 @@ export class Actor {
       try {
         return await commit();
       } catch (error) {
-        await this.#fail(error);
+        await this.#fail(error, served);
         if (!served.some((letter) => this.#letters.includes(letter))) return 'lost_race';
       }
     }
@@ -183,16 +185,27 @@ export class Actor {
   }
 
   /** Those who cannot wait for Redis get its error. The others are tried again after a pause. */
-  async #fail(error: unknown): Promise<void> {
+  async #fail(error: unknown, tried: Letter[]): Promise<void> {
+    const { store, logger } = this.#services;
+    const isOutage = hasCode(error, 'unavailable');
     const mayPass =
-      error instanceof KeeperError &&
-      !hasCode(error, 'corrupt_record') &&
-      !this.#services.store.connection.isClosed;
+      error instanceof KeeperError && !hasCode(error, 'corrupt_record') && !store.connection.isClosed;
+    // An outage would meet the commands that wait behind these too, so they are spared the wait.
+    const isAffected = (letter: Letter) => isOutage || tried.includes(letter);
     this.#rejectWhere(
-      (letter) => !(mayPass && letter.patience?.()),
+      (letter) => isAffected(letter) && !(mayPass && letter.patience?.()),
       () => error,
     );
-    if (this.#letters.length > 0) await pause(PAUSE_AFTER_FAILURE_MS);
+    if (!this.#letters.some(isAffected)) return;
+
+    if (!isOutage && this.#loggedFailure !== String(error)) {
+      this.#loggedFailure = String(error);
+      logger.error(
+        { conversationId: this.#conversationId, error: loggable(error) },
+        'A turn waits until Redis takes its write',
+      );
+    }
+    await pause(isOutage ? PAUSE_AFTER_OUTAGE_MS : PAUSE_AFTER_REFUSAL_MS);
   }
 
   #rejectWhere(isRejected: (letter: Letter) => boolean, errorFor: () => unknown): void {

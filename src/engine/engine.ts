@@ -10,7 +10,6 @@ export {
   isHeldBy,
   isStopping,
   needsSomeone,
-  owedRun,
   owedTasks,
   type Task,
   waitOf,

@@ -66,12 +66,11 @@ async function restoreJob(engine: Engine, { conversationId, turnId }: TurnRef): 
   const { turns } = await store.records.read(conversationId, { turnIds: [turnId], callIds: [] });
   const turn = turns.get(turnId);
   if (!turn) return;
-  // A second job for a run is harmless: only one can take it.
   const owed = owedRunOf(conversationId, turnId, turn);
-  if (owed) return jobs.offer(owed);
+  if (owed) return jobs.restore(owed);
 
   const { agent, run } = turn.context;
-  if (!run?.holder || (await jobs.exists(agent, run.holder.jobId))) return;
+  if (!run?.holder || (await jobs.isAlive(agent, run.holder.jobId))) return;
   const lose = { type: 'lose', turnId, runId: run.id, jobId: run.holder.jobId } as const;
   const { entries } = await engine.apply(conversationId, lose);
   if (entries.length > 0) logger.warn({ conversationId, turnId }, 'A running turn had lost its job');

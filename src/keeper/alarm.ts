@@ -17,6 +17,7 @@ export class Alarm {
   #hasRead = false;
   #isStopped = false;
   #wake = () => {};
+  #giveUp = () => {};
 
   constructor({ signal, timeoutMs }: { signal?: AbortSignal; timeoutMs?: number }) {
     this.#signal = signal;
@@ -27,9 +28,15 @@ export class Alarm {
     this.#store = store;
     if (this.#signal?.aborted) return this.stop();
     this.#signal?.addEventListener('abort', this.stop);
-    this.#unlisten = await store.wakeups.listen(conversationId, (wakeup) => {
+    const listening = store.wakeups.listen(conversationId, (wakeup) => {
       if (matters(wakeup)) this.#ring();
     });
+    await this.#unlessStopped(
+      listening.then((unlisten) => {
+        this.#unlisten = unlisten;
+        if (this.#isStopped) unlisten();
+      }),
+    );
   }
 
   ringIn(ms: number): void {
@@ -40,10 +47,10 @@ export class Alarm {
 
   /** Once a first read has worked, an outage is waited out. Gives undefined if there is nothing to go by. */
   async read<Value>(read: () => Promise<Value>): Promise<Value | undefined> {
-    if (this.#signal?.aborted) return undefined;
+    if (this.#isStopped) return undefined;
     this.#hasRung = false;
     try {
-      const value = await read();
+      const value = await this.#unlessStopped(read());
       this.#hasRead = true;
       return value;
     } catch (error) {
@@ -60,6 +67,14 @@ export class Alarm {
     return !this.#isStopped;
   }
 
+  /** A timeout or an abort does not wait for a Redis that is not answering. */
+  #unlessStopped<Value>(work: Promise<Value>): Promise<Value | undefined> {
+    return new Promise((resolve, reject) => {
+      this.#giveUp = () => resolve(undefined);
+      work.then(resolve, reject);
+    });
+  }
+
   readonly #ring = (): void => {
     this.#hasRung = true;
     this.#wake();
@@ -71,6 +86,7 @@ export class Alarm {
     clearTimeout(this.#reminder);
     this.#signal?.removeEventListener('abort', this.stop);
     this.#unlisten?.();
+    this.#giveUp();
     this.#wake();
   };
 }

@@ -52,8 +52,8 @@ export function watch({ store, schemas }: Core, conversationId: string, options?
   async function* events(): AsyncGenerator<KeeperEvent, undefined> {
     try {
       await alarm.listen(store, conversationId, () => true);
-      if (start.entry > 0 && start.entry > (await store.journal.length(conversationId)))
-        throw foreignCursor(after);
+      const length = await alarm.read(() => store.journal.length(conversationId));
+      if (start.entry > (length ?? Infinity)) throw foreignCursor(after);
       for await (const event of follow(store, conversationId, new Follower(start), alarm)) {
         if (signal?.aborted) return;
         yield event;

@@ -1,18 +1,15 @@
 import { randomUUID } from 'node:crypto';
 import { type Job, Worker } from 'bullmq';
+import { keeperClosed } from '../domain/errors.ts';
 import { loggable } from '../domain/log.ts';
 import type { RunRef } from '../domain/refs.ts';
 import { pause, within } from '../domain/time.ts';
 import { type JobData, jobDataSchema, queueNameOf } from './job.ts';
 import type { Jobs } from './jobs.ts';
+import { keepLocks, type LockHolder, lockOptions } from './locks.ts';
 import type { Slots } from './slots.ts';
 
-// The lock only detects death. A killed worker's job is back within LOCK + 2 × STALL_CHECK, and a worker
-// may block its event loop for LOCK − RENEW before it is taken for dead.
-const LOCK_MS = 3500;
-const RENEW_EVERY_MS = 500;
-const STALL_CHECK_MS = 250;
-/** Well under the connection's socket timeout, which the blocking connection inherits. */
+/** A worker that misses word of a job finds it after this long. */
 const BLOCK_SECONDS = 2;
 const PAUSE_AFTER_ERROR_MS = 250;
 const SUSPECT_PAUSE_MS = 250;
@@ -44,8 +41,8 @@ export class Consumer {
   readonly #worker: Worker<JobData>;
   readonly #held = new Map<Job<JobData>, { runs: Started[]; done: Promise<unknown> }>();
   readonly #fetching: Promise<void>;
-  readonly #renewal: NodeJS.Timeout;
   readonly #closing = new AbortController();
+  readonly #closed = new AbortController();
 
   constructor(agent: string, jobs: Jobs, slots: Slots, processor: Processor) {
     this.#agent = agent;
@@ -56,17 +53,17 @@ export class Consumer {
     this.#worker = new Worker<JobData>(queueNameOf(agent), null, {
       connection,
       prefix,
-      lockDuration: LOCK_MS,
-      stalledInterval: STALL_CHECK_MS,
       drainDelay: BLOCK_SECONDS,
-      // The turn machine bounds lost runs. BullMQ's giving up would only delay it.
-      maxStalledCount: Number.MAX_SAFE_INTEGER,
-      skipStalledCheck: true,
+      ...lockOptions,
     });
     this.#worker.on('error', (error) => this.#log(error));
-    this.#renewal = setInterval(() => void this.#renewLocks().catch(this.#log), RENEW_EVERY_MS);
+    const holder: LockHolder = {
+      jobs: () => [...this.#held.keys()],
+      onLost: (job) => this.#handOver(job),
+      onError: this.#log,
+    };
+    keepLocks(this.#worker, holder, this.#closed.signal);
     this.#fetching = this.#fetchJobs();
-    void this.#recoverStalledJobs();
   }
 
   /** BullMQ asks Redis for its version once, to time delayed jobs by. If that fails, it never recovers. */
@@ -78,12 +75,12 @@ export class Consumer {
   async close(): Promise<void> {
     this.#closing.abort();
     this.#slots.wake();
-    for (const { runs } of this.#held.values()) runs.forEach((run) => run.handOver());
+    for (const job of this.#held.keys()) this.#handOver(job);
     await this.#heldJobsDone();
-    clearInterval(this.#renewal);
+    this.#closed.abort();
     // A fetch that was under way may bring one last job, which is put back.
     const lastFetch = this.#fetching.then(() => this.#heldJobsDone());
-    await within(GOODBYE_MS, Promise.all([this.#worker.close(true), lastFetch]));
+    await within(GOODBYE_MS, Promise.all([this.#closeWorker(), lastFetch]));
   }
 
   async #heldJobsDone(): Promise<void> {
@@ -141,23 +138,15 @@ export class Consumer {
     return within(GOODBYE_MS, job.moveToCompleted(null, token, false));
   }
 
-  async #renewLocks(): Promise<void> {
-    const jobs = [...this.#held.keys()];
-    if (jobs.length === 0) return;
-    const ids = jobs.map((job) => job.id ?? '');
-    const tokens = jobs.map((job) => job.token ?? '');
-    const lost = new Set<string>(await this.#worker.extendJobLocks(ids, tokens, LOCK_MS));
-    for (const job of jobs.filter(({ id = '' }) => lost.has(id))) {
-      this.#held.get(job)?.runs.forEach((run) => run.handOver());
-    }
+  #handOver(job: Job<JobData>): void {
+    this.#held.get(job)?.runs.forEach((run) => run.handOver());
   }
 
-  /** BullMQ's own checker waits 5 s after a connection error, and ends for good on any other. */
-  async #recoverStalledJobs(): Promise<void> {
-    while (this.#isOpen) {
-      await this.#worker.getBackend().moveStalledJobsToWait().catch(this.#log);
-      await pause(STALL_CHECK_MS, this.#closing.signal);
-    }
+  /** With Redis down, BullMQ waits to reconnect its blocking connection, and would do so after its own close. */
+  async #closeWorker(): Promise<void> {
+    const blocking = this.#worker.getBackend().blockingClient;
+    void blocking?.then((client) => (client.connect = () => Promise.reject(keeperClosed())), this.#log);
+    await this.#worker.close(true);
   }
 
   readonly #log = (error: unknown): void => {

@@ -23,6 +23,8 @@ const RUNS_PER_JOB = 32;
 /** Agent names come from callers, so the queues kept open are bounded. */
 const OPEN_QUEUES = 256;
 
+const refOf = ({ conversationId, turnId, runId }: RunRef): RunRef => ({ conversationId, turnId, runId });
+
 /** Adds jobs and asks about them. */
 export class Jobs {
   readonly settings: QueueSettings;
@@ -39,10 +41,20 @@ export class Jobs {
     this.settings = settings;
   }
 
-  offer({ agent, notBefore, suspect, ...run }: OwedRun): Promise<void> {
-    const delay = notBefore - this.settings.now();
-    if (delay <= 0 && !suspect) return this.#share(agent, run);
-    return this.add(agent, { runs: [run], owedAt: notBefore, suspect }, { delay: Math.max(delay, 0) });
+  offer(owed: OwedRun): Promise<void> {
+    const isPlain = owed.notBefore <= this.settings.now() && !owed.suspect;
+    return isPlain ? this.#share(owed.agent, refOf(owed)) : this.#addAlone(owed);
+  }
+
+  /** Makes sure that a run has a job. A second is harmless, since only one can take it. */
+  async restore(owed: OwedRun): Promise<void> {
+    if (!(await this.isAlive(owed.agent, jobIdOf([owed])))) await this.#addAlone(owed);
+  }
+
+  #addAlone(owed: OwedRun): Promise<void> {
+    const { agent, notBefore, suspect } = owed;
+    const delay = Math.max(notBefore - this.settings.now(), 0);
+    return this.add(agent, { runs: [refOf(owed)], owedAt: notBefore, suspect }, { delay });
   }
 
   async add(agent: string, data: JobData, options?: Pick<JobsOptions, 'delay' | 'lifo'>): Promise<void> {
@@ -51,8 +63,13 @@ export class Jobs {
     await this.#queue(agent).add('run', data, { ...options, ...always });
   }
 
-  async exists(agent: string, jobId: string): Promise<boolean> {
-    return (await this.#queue(agent).getJob(jobId)) !== undefined;
+  /** A job that is in no list would never run, and would swallow the next add of its id. It is removed. */
+  async isAlive(agent: string, jobId: string): Promise<boolean> {
+    const job = await this.#queue(agent).getJob(jobId);
+    if (!job) return false;
+    if (!['unknown', 'completed', 'failed'].includes(await job.getState())) return true;
+    await this.#queue(agent).remove(jobId);
+    return false;
   }
 
   /** When the job that is next in line became due, if one is waiting. */

@@ -9,8 +9,8 @@ export type RedisSource = string | RedisOptions | RedisClient;
 /** How long a request may go unanswered, reconnections included, before it is 'unavailable'. */
 const PATIENCE_MS = 5000;
 const RETRY_PAUSE_MS = 50;
-/** A connection that owes a reply for this long is taken to be dead. Blocking commands must return sooner. */
-const SOCKET_TIMEOUT_MS = 10_000;
+/** A connection that owes a reply for this long is taken to be dead. BullMQ blocks for up to 10 s. */
+const SOCKET_TIMEOUT_MS = 12_000;
 
 // ioredis would resend unanswered commands for ever. Here a broken connection fails them at once, and
 // `request` decides whether to repeat.

@@ -3,7 +3,11 @@
 // Each serves a batch of requests. ARGV[1] is the wakeup channel; then every request takes its own KEYS
 // and ARGV in the order that its header gives. The reply is Redis's time in ms, then one result a request.
 
-const script = (flags: string, request: string) => `#!lua${flags && ` flags=${flags}`}
+const script = (
+  flags: string,
+  request: string,
+  publishes = request.includes('wakeups'),
+) => `#!lua${flags && ` flags=${flags}`}
 local keyAt, argAt = 0, 1
 local function key() keyAt = keyAt + 1; return KEYS[keyAt] end
 local function arg() argAt = argAt + 1; return ARGV[argAt] end
@@ -27,6 +31,9 @@ local function serve()
 ${request}
 end
 
+if ${publishes} and not redis.acl_check_cmd('PUBLISH', ARGV[1], '') then
+  return redis.error_reply('NOPERM it may not publish to ' .. ARGV[1] .. ', so nothing was stored')
+end
 local results = { now }
 while argAt < #ARGV do results[#results + 1] = serve() end
 if #wakeups > 0 then redis.call('PUBLISH', ARGV[1], table.concat(wakeups, ' ')) end

@@ -1,18 +1,11 @@
 import type { Command } from '../domain/commands.ts';
+import { hasCode, KeeperError } from '../domain/errors.ts';
 import type { Entry } from '../domain/facts.ts';
 import { loggable } from '../domain/log.ts';
 import type { ConversationState, TurnRecord } from '../domain/records.ts';
 import type { RunRef } from '../domain/refs.ts';
 import type { Actor } from '../engine/actor.ts';
-import {
-  type Engine,
-  isAbandoned,
-  isHeldBy,
-  isStopping,
-  owedRun,
-  owedTasks,
-  type Task,
-} from '../engine/engine.ts';
+import { type Engine, isAbandoned, isHeldBy, isStopping, owedTasks, type Task } from '../engine/engine.ts';
 import type { Started } from '../queues/consumer.ts';
 import { damagedEntryOf } from '../store/journal.ts';
 import { Transcript } from '../views/transcript.ts';
@@ -48,7 +41,7 @@ export class Run implements Started {
     this.#transcript = new Transcript(ref.conversationId);
     this.done = settings.engine
       .withActor(ref.conversationId, (actor) => this.#attend(actor, jobId))
-      .catch((error: unknown) => this.#giveUp(error));
+      .catch((error: unknown) => this.#giveUp(jobId, error));
   }
 
   /** Starts nothing more, lets the calls in flight store their receipts, and leaves the rest to another run. */
@@ -74,18 +67,12 @@ export class Run implements Started {
   }
 
   async #live(actor: Actor, jobId: string): Promise<void> {
-    const { conversationId, turnId, runId } = this.#ref;
-    const { engine, agent } = this.#settings;
-    const [state, entries] = await Promise.all([
-      actor.load({ turnIds: [turnId], callIds: [] }),
-      engine.services.store.journal.read(conversationId, 0),
-    ]);
-    const turn = state.turns.get(turnId);
-    if (!turn || owedRun(turn)?.id !== runId) return;
-    this.#transcript.extend(entries);
-
-    const take = await this.#apply(actor, { type: 'take', turnId, runId, jobId, maxSteps: agent.maxSteps });
+    const { turnId, runId } = this.#ref;
+    const { maxSteps } = this.#settings.agent;
+    // The turn is taken before its journal is read, so that a death while reading counts against it.
+    const take = await this.#apply(actor, { type: 'take', turnId, runId, jobId, maxSteps });
     if (take.entries.length === 0) return;
+    await this.#catchUp();
     await this.#work(this.#scope(actor));
     if (this.#failure) throw this.#failure.error;
     if (this.#heldTurn())
@@ -127,14 +114,16 @@ export class Run implements Started {
     return nextAt;
   }
 
+  /** Reads what others have written. The run's own entries reach its transcript without a read. */
+  async #catchUp(): Promise<void> {
+    const missed: [number, number] = [this.#transcript.length, this.#state?.version ?? 0];
+    if (missed[0] >= missed[1]) return;
+    const { journal } = this.#settings.engine.services.store;
+    this.#transcript.extend(await journal.readSpans(this.#ref.conversationId, [missed]));
+  }
+
   async #perform(scope: Scope, task: Task): Promise<unknown> {
-    const { version = 0 } = this.#state ?? {};
-    if (this.#transcript.length < version) {
-      const missed: [number, number] = [this.#transcript.length, version];
-      this.#transcript.extend(
-        await scope.services.store.journal.readSpans(this.#ref.conversationId, [missed]),
-      );
-    }
+    await this.#catchUp();
     if (this.#isStopping) return undefined;
     if (task.kind === 'step') return runModelStep(scope, task.step);
     return (task.kind === 'dispatch' ? dispatchCall : lookUpCall)(scope, task.call.context);
@@ -210,12 +199,16 @@ export class Run implements Started {
     };
   }
 
-  /** The turn is left as it is, and the reconciler comes back to it. */
-  async #giveUp(error: unknown): Promise<void> {
-    const { conversationId, turnId } = this.#ref;
-    const { store, logger } = this.#settings.engine.services;
+  /** If the store cannot be told either, the reconciler comes back to the turn. */
+  async #giveUp(jobId: string, error: unknown): Promise<void> {
+    const { conversationId, turnId, runId } = this.#ref;
+    const { engine } = this.#settings;
+    const { store, logger } = engine.services;
+    if (hasCode(error, 'not_found')) return;
     logger.error({ conversationId, turnId, error: loggable(error) }, 'A run stopped');
     const damaged = damagedEntryOf(error);
     if (damaged !== undefined) await store.records.markDamaged(conversationId, damaged).catch(() => {});
+    else if (!(error instanceof KeeperError))
+      await engine.apply(conversationId, { type: 'lose', turnId, runId, jobId }).catch(() => {});
   }
 }

@@ -14,8 +14,20 @@ export function closeOnSigterm(close: Close): () => void {
 
 function onSigterm(): void {
   // Listening for a signal turns off its default. If nobody else listens, that is ours to restore.
-  const isOursToEnd = process.listenerCount('SIGTERM') === 1;
+  const isOursToEnd = process.listenerCount('SIGTERM') - signalExitListeners() === 1;
   void Promise.allSettled([...closers].map((close) => close())).then(() => {
     if (isOursToEnd) process.kill(process.pid, 'SIGTERM');
   });
+}
+
+/** Many packages load signal-exit, which only ends the process if it is the last listener, just as we do. */
+function signalExitListeners(): number {
+  const emitters = [
+    Reflect.get(globalThis, Symbol.for('signal-exit: emitter')),
+    Reflect.get(process, '__signal_exit_emitter__'),
+  ];
+  return (emitters as ({ count?: number } | undefined)[]).reduce(
+    (sum, emitter) => sum + (emitter?.count ?? 0),
+    0,
+  );
 }

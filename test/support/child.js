@@ -7,6 +7,7 @@ import { never } from './signals.js';
 
 const {
   keeperOptions,
+  name = 'support',
   receiverUrl,
   dieAt,
   hangAt,
@@ -17,9 +18,9 @@ const {
 } = JSON.parse(process.argv[2]);
 
 /** A named point at which this worker can be told to die or hang. */
-const point = (name) => {
-  if (name === dieAt) process.kill(process.pid, 'SIGKILL');
-  return name === hangAt ? never() : undefined;
+const point = (here) => {
+  if (here === dieAt) process.kill(process.pid, 'SIGKILL');
+  return here === hangAt ? never() : undefined;
 };
 
 const send = (method, { idempotencyKey, signal }, body) =>
@@ -68,7 +69,7 @@ const model = scripted(
 );
 
 const keeper = await createKeeper({ ...keeperOptions, logger: pino({ level: 'silent' }) });
-if (receiverUrl) await keeper.startWorker({ agents: { support: { model, tools: { refund } } }, concurrency });
+if (receiverUrl) await keeper.startWorker({ agents: { [name]: { model, tools: { refund } } }, concurrency });
 
 process.on('message', ({ id, method, args }) => {
   keeper[method](...args).then(

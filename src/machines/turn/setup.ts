@@ -55,7 +55,10 @@ const TIME_FOR_TEXT_MS = 2000;
 
 function nextRunAt({ context, event }: TurnArgs): number {
   if (event.type === 'failStep' && event.retry) {
-    return event.now + (event.retry.afterMs ?? pauseAfter(context.modelFailures, event.retry.backoffMs));
+    const { afterMs, backoffMs } = event.retry;
+    if (afterMs === undefined) return event.now + pauseAfter(context.modelFailures, backoffMs);
+    // A provider that keeps saying "retry at once" is soon asked no more than once a second.
+    return event.now + Math.max(afterMs, Math.min(pauseAfter(context.rateLimits ?? 1, 10), 1000));
   }
   return event.type === 'review' ? Math.max(event.now, nextWorkAt(event.calls)) : event.now;
 }
@@ -103,7 +106,9 @@ export const turnSetup = setup({
     clearLosses: assign({ lostRuns: 0 }),
     countModelFailure: assign(({ context, event }) => {
       const isRateLimit = event.type === 'failStep' && event.retry?.afterMs !== undefined;
-      return { modelFailures: context.modelFailures + (isRateLimit ? 0 : 1) };
+      return isRateLimit
+        ? { rateLimits: (context.rateLimits ?? 0) + 1 }
+        : { modelFailures: context.modelFailures + 1 };
     }),
     markInterrupted: assign({ interrupted: true }),
     startTimeForText: assign(({ event }) => ({ stopBy: event.now + TIME_FOR_TEXT_MS })),
@@ -123,6 +128,7 @@ export const turnSetup = setup({
       callIds: [],
       refused: refusedSignatures(context.refused, event.calls),
       modelFailures: 0,
+      rateLimits: undefined,
       lostRuns: 0,
     })),
   },
