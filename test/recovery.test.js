@@ -159,6 +159,14 @@ describe.concurrent('SIGTERM', () => {
     expect([...(await desk.facts('run.lost')), ...(await desk.facts('run.lost', 'c2'))]).toEqual([]);
   });
 
+  test('ends a process in which signal-exit listens too', async ({ open }) => {
+    const desk = await open();
+    await desk.receiver();
+    const worker = await desk.spawn({ hasSignalExit: true });
+    worker.signal('SIGTERM');
+    expect(await worker.exited).toBe('SIGTERM');
+  });
+
   test('hands over a step whose model never ends', async ({ open }) => {
     const desk = await open();
     const model = Object.assign(() => ({ [Symbol.asyncIterator]: () => ({ next: never }) }), {

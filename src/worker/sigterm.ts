@@ -23,7 +23,7 @@ function onSigterm(): void {
 /** Many packages load signal-exit, which only ends the process if it is the last listener, just as we do. */
 function signalExitListeners(): number {
   const emitters = [
-    Reflect.get(globalThis, Symbol.for('signal-exit: emitter')),
+    Reflect.get(globalThis, Symbol.for('signal-exit emitter')),
     Reflect.get(process, '__signal_exit_emitter__'),
   ];
   return (emitters as ({ count?: number } | undefined)[]).reduce(

@@ -1,5 +1,6 @@
 // A process that a test can kill. It calls keeper methods on request, and is a worker if given a receiver.
 import { pino } from 'pino';
+import { onExit } from 'signal-exit';
 import { z } from 'zod';
 import { createKeeper, defineTool, KeyConflictError } from '../../dist/index.js';
 import { call, scripted } from './model.js';
@@ -14,6 +15,7 @@ const {
   tool = {},
   lookup,
   ignoresAbort,
+  hasSignalExit,
   concurrency,
 } = JSON.parse(process.argv[2]);
 
@@ -67,6 +69,9 @@ const model = scripted(
   ],
   [() => point('after-receipt'), 'Done.'],
 );
+
+// Most real programs have it loaded by some dependency.
+if (hasSignalExit) onExit(() => {});
 
 const keeper = await createKeeper({ ...keeperOptions, logger: pino({ level: 'silent' }) });
 if (receiverUrl) await keeper.startWorker({ agents: { [name]: { model, tools: { refund } } }, concurrency });
