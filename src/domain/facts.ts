@@ -10,9 +10,9 @@ function fact<Type extends string, Shape extends z.ZodRawShape>(type: Type, shap
   return z.object({ type: z.literal(type), ...shape });
 }
 
-const step = z.int();
+const step = z.number();
 const callId = z.string();
-const attempt = z.int();
+const attempt = z.number();
 const text = z.string();
 /** In ms since 1970, by Redis's clock. */
 const deadlineMs = z.number().optional();

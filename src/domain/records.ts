@@ -10,7 +10,7 @@ const text = z.string();
 const time = z.number();
 
 /** Stretches of the journal, each `[from, to)`. */
-const spansSchema = z.array(z.tuple([z.int(), z.int()]));
+const spansSchema = z.array(z.tuple([z.number(), z.number()]));
 export type Spans = z.infer<typeof spansSchema>;
 
 const stateWithin = (statuses: readonly string[]) => text.refine((state) => statusIn(statuses, state));
@@ -35,9 +35,9 @@ export const turnRecordSchema = z.object({
     contentHash: text,
     submittedAt: time,
     requester: text.optional(),
-    step: z.int(),
+    step: z.number(),
     /** The step at which it was last retried. The step limit counts from there. */
-    retriedAtStep: z.int().optional(),
+    retriedAtStep: z.number().optional(),
     /** A newer message waits, so the turn asks nobody and takes no further step. */
     interrupted: z.boolean().optional(),
     /** Until when a cancelled step waits for its text. */
@@ -47,13 +47,17 @@ export const turnRecordSchema = z.object({
     /** The signatures of the calls of earlier steps that were denied or revoked. */
     refused: z.array(text),
     /** Of the current step. */
-    modelFailures: z.int(),
-    rateLimits: z.int().optional(),
+    modelFailures: z.number(),
+    rateLimits: z.number().optional(),
     /** Since the turn last made progress. */
-    lostRuns: z.int(),
+    lostRuns: z.number(),
     /** The one run that may move the turn. It has a `holder` once a job has taken it. */
     run: z
-      .object({ id: text, notBefore: time, holder: z.object({ jobId: text, maxSteps: z.int() }).optional() })
+      .object({
+        id: text,
+        notBefore: time,
+        holder: z.object({ jobId: text, maxSteps: z.number() }).optional(),
+      })
       .optional(),
   }),
   spans: spansSchema,
@@ -102,12 +106,12 @@ export const callRecordSchema = z.object({
     answer: z.object({ withinMs: z.number().optional(), outputHash: text.optional() }).optional(),
     delivery: deliverySchema.optional(),
     attempts: z.array(attemptSchema),
-    receipts: z.int().optional(),
+    receipts: z.number().optional(),
     /** Throws from the check that is now owed. */
-    failedChecks: z.int().optional(),
+    failedChecks: z.number().optional(),
     notBefore: time.optional(),
     resolution: z
-      .object({ by: text, outcome: resolveOutcomeSchema, attempts: z.int(), outputHash: text.optional() })
+      .object({ by: text, outcome: resolveOutcomeSchema, attempts: z.number(), outputHash: text.optional() })
       .optional(),
   }),
   spans: spansSchema,

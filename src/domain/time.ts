@@ -1,10 +1,17 @@
-import { setTimeout } from 'node:timers/promises';
+import { setImmediate, setTimeout } from 'node:timers/promises';
 
 export const isoTime = (ms: number) => new Date(ms).toISOString();
 
 /** Resolves after `ms`, or sooner if `signal` aborts. */
 export async function pause(ms: number, signal?: AbortSignal): Promise<void> {
   await setTimeout(ms, undefined, { signal }).catch(() => {});
+}
+
+let tick: Promise<void> | undefined;
+
+/** Resolves once this turn of the event loop has had its say. All who wait share one immediate. */
+export function endOfTick(): Promise<void> {
+  return (tick ??= setImmediate().then(() => (tick = undefined)));
 }
 
 export const TIMED_OUT = Symbol('timed out');

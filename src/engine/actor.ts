@@ -1,4 +1,3 @@
-import { setImmediate } from 'node:timers/promises';
 import type { Logger } from 'pino';
 import type { Command } from '../domain/commands.ts';
 import { corruptRecord, hasCode, KeeperError, quote } from '../domain/errors.ts';
@@ -6,7 +5,7 @@ import type { Entry } from '../domain/facts.ts';
 import type { Limits } from '../domain/limits.ts';
 import { loggable } from '../domain/log.ts';
 import type { ConversationState, RecordIds } from '../domain/records.ts';
-import { pause, within } from '../domain/time.ts';
+import { endOfTick, pause, within } from '../domain/time.ts';
 import { namedBy, workingSet } from '../machines/owed.ts';
 import type { Jobs } from '../queues/jobs.ts';
 import type { Change, CommitOutcome } from '../store/commit.ts';
@@ -88,7 +87,7 @@ export class Actor {
   async #drain(): Promise<void> {
     this.#isDraining = true;
     while (this.#letters.length > 0) {
-      await setImmediate();
+      await endOfTick();
       const batch = this.#letters.slice(0, COMMANDS_PER_COMMIT);
       try {
         await this.#serve(batch);

@@ -52,10 +52,8 @@ export function canJudge(state: ConversationState, command: Command): boolean {
 }
 
 export function allOf(lists: RecordIds[]): RecordIds {
-  return {
-    turnIds: [...new Set(lists.flatMap((ids) => ids.turnIds))],
-    callIds: [...new Set(lists.flatMap((ids) => ids.callIds))],
-  };
+  const all = (name: keyof RecordIds) => ([] as string[]).concat(...lists.map((ids) => ids[name]));
+  return { turnIds: all('turnIds'), callIds: all('callIds') };
 }
 
 export function hasLoaded({ turns, calls }: ConversationState, { turnIds, callIds }: RecordIds): boolean {

@@ -41,7 +41,9 @@ export class Chart<Context, Event extends { type: string }, Tag extends string =
 
   send({ value, context }: Stored<Context>, event: Event): Stored<Context> & { effects: Effect[] } {
     const effects: Effect[] = (collected = []);
-    const before = { ...this.#resolve(value), context } as AnyMachineSnapshot;
+    // XState copies a snapshot before it changes one, so each state's can be lent any context.
+    const before = this.#resolve(value);
+    before.context = context;
     const after = this.machine.transition(before, event, scope) as AnyMachineSnapshot;
     // XState drops an event that nothing handles. Here each one moves, refuses or is a declared no-op.
     if (after === before && effects.length === 0) {

@@ -43,8 +43,8 @@ export class Draft {
   finish(): Advance {
     for (const turnId of this.#touched) {
       const turn = this.turn(turnId);
-      if (turn.context.callIds.length > 0 || turnChart.has(turn, 'stopping'))
-        this.tellTurn(turnId, { type: 'review' });
+      const waitsForCalls = turn.context.callIds.length > 0 && !turnChart.has(turn, 'streaming');
+      if (waitsForCalls || turnChart.has(turn, 'stopping')) this.tellTurn(turnId, { type: 'review' });
       this.#noteDeadline(turnId);
     }
     const { conversationId, incarnation, version } = this.#before;

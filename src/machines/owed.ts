@@ -56,7 +56,7 @@ export function owedTasks(state: ConversationState, turn: TurnRecord): Task[] {
 /** The records that any command may touch: the owning turn, its step's calls, and the turn that is next. */
 export function workingSet({ conversation, turns }: ConversationState): RecordIds {
   const turnIds = conversation?.context.turnIds.slice(0, 2) ?? [];
-  return { turnIds, callIds: turnIds.flatMap((turnId) => turns.get(turnId)?.context.callIds ?? []) };
+  return { turnIds, callIds: turns.get(turnIds[0] ?? '')?.context.callIds ?? [] };
 }
 
 /** The records that a command touches beside the working set. Which they are can depend on the state. */

@@ -60,7 +60,7 @@ export interface Records {
   calls: Map<string, CallRecord | undefined>;
 }
 
-/** A field that was asked for and does not exist has the value null. */
+/** A field that was asked for has the value null, unless it comes again with another. */
 export function decodeRecords(conversationId: string, fields: Iterable<[string, string | null]>): Records {
   const records: Records = {
     head: undefined,
@@ -102,5 +102,5 @@ export function withOperation(operationId: string, entry: string): { mark: strin
 
 export function decodeEntry(text: string, index: number): Entry | undefined {
   const entry = parseStored(storedEntrySchema, text);
-  return entry && Object.assign(entry, { index });
+  return entry && { index, at: entry.at, turnId: entry.turnId, facts: entry.facts };
 }

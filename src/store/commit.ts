@@ -49,36 +49,30 @@ function encode(keys: Keys, change: Change): ScriptRequest {
   const { before, entries, validUntil, wakeups } = change;
   const { partition, records, journal } = keys.conversation(before.conversationId);
   const { mark, entry } = withOperation(shortId(), entries[0] ?? '');
-  const wakeup = wakeups.map((each) => encodeWakeup(each, before.conversationId)).join(' ');
-  const request: ScriptRequest = {
-    partition,
-    keys: [records, journal],
-    args: [encodeHead(before), before.version, mark, validUntil === Infinity ? 0 : validUntil, wakeup],
-  };
-  const addList = (values: (string | number)[]) => {
-    request.args.push(values.length);
-    for (const value of values) request.args.push(value);
-  };
-
-  addList(entries.length === 0 ? [] : entries.with(0, entry));
-  addList(changedFields(change));
   const indexes = byIndex(change.indexes);
-  request.args.push(indexes.size);
-  for (const [index, { removed, added }] of indexes) {
-    request.keys.push(keys.inPartition(partition, index));
-    addList(removed);
-    addList(added);
-  }
-  return request;
+  return {
+    partition,
+    keys: [records, journal, ...Array.from(indexes.keys(), (index) => keys.inPartition(partition, index))],
+    args: [
+      encodeHead(before),
+      before.version,
+      mark,
+      validUntil === Infinity ? 0 : validUntil,
+      entries.length === 0 ? [] : entries.with(0, entry),
+      changedFields(change),
+      [...indexes.values()],
+      wakeups.map((wakeup) => encodeWakeup(wakeup, before.conversationId)).join(' '),
+    ],
+  };
 }
 
 function byIndex(changes: IndexChange[]) {
-  const indexes = new Map<string, { removed: string[]; added: (string | number)[] }>();
+  const indexes = new Map<string, [removed: string[], added: (string | number)[]]>();
   for (const { index, member, score } of changes) {
-    const lists = indexes.get(index) ?? { removed: [], added: [] };
-    indexes.set(index, lists);
-    if (score === undefined) lists.removed.push(member);
-    else lists.added.push(score, member);
+    const [removed, added] = indexes.get(index) ?? [[], []];
+    if (score === undefined) removed.push(member);
+    else added.push(score, member);
+    indexes.set(index, [removed, added]);
   }
   return indexes;
 }

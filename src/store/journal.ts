@@ -49,7 +49,7 @@ export class Journal {
         return entries.length === to - from ? entries : unreadable(conversationId, from + entries.length);
       }),
     );
-    return stretches.flat();
+    return ([] as Entry[]).concat(...stretches);
   }
 }
 

@@ -20,6 +20,8 @@ export interface ConversationKeys {
   journal: string;
 }
 
+const RECENT_CONVERSATIONS = 4096;
+
 /** Every key name. A conversation and its index entries share a partition's hash tag, and so one slot. */
 export class Keys {
   readonly partitions: readonly number[];
@@ -27,6 +29,7 @@ export class Keys {
   readonly wakeups: string;
   readonly schemas: string;
   readonly #namespace: string;
+  readonly #recent = new Map<string, ConversationKeys>();
 
   constructor(namespace: string, partitions: number) {
     this.#namespace = escapeId(namespace);
@@ -37,13 +40,18 @@ export class Keys {
   }
 
   conversation(conversationId: string): ConversationKeys {
+    const recent = this.#recent.get(conversationId);
+    if (recent) return recent;
     const partition = parseInt(hash('sha1', conversationId).slice(0, 6), 16) % this.partitions.length;
     const id = escapeId(conversationId);
-    return {
+    const keys = {
       partition,
       records: this.inPartition(partition, `records:${id}`),
       journal: this.inPartition(partition, `journal:${id}`),
     };
+    if (this.#recent.size >= RECENT_CONVERSATIONS) this.#recent.clear();
+    this.#recent.set(conversationId, keys);
+    return keys;
   }
 
   /** A list of the text so far of the step that began at entry `stepEntry`. */

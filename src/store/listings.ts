@@ -6,8 +6,10 @@ import { escapeId, joinIds, type Keys, splitIds } from './keys.ts';
 
 export type Listing = 'inbox' | 'turns' | 'conversations';
 
+const FACETS = ['agent', 'conversationId', 'owner', 'phase', 'tenant', 'toolName'] as const;
+
 /** What a listing is narrowed by. An undefined value means "any". */
-export type Facets = Record<string, string | undefined>;
+export type Facets = Partial<Record<(typeof FACETS)[number], string>>;
 
 export interface ListingPage {
   /** A position is the cursor to go on from. */
@@ -33,7 +35,8 @@ export const memberOf = (filter: Facets, position: string) => `${prefixOf(filter
 /** Every filter that an item with these facets matches. */
 export function everyFilter(facets: Facets): Facets[] {
   const filters: Facets[] = [{}];
-  for (const [name, value] of Object.entries(facets)) {
+  for (const name of FACETS) {
+    const value = facets[name];
     if (value !== undefined) filters.push(...filters.map((filter) => ({ [name]: value, ...filter })));
   }
   return filters;
@@ -41,7 +44,7 @@ export function everyFilter(facets: Facets): Facets[] {
 
 function prefixOf(filter: Facets): string {
   let prefix = '';
-  for (const name of Object.keys(filter).sort()) {
+  for (const name of FACETS) {
     const value = filter[name];
     if (value !== undefined) prefix += `&${name}=${escapeId(value)}`;
   }

@@ -29,9 +29,11 @@ export class Records {
   async load(conversationId: string, ids: RecordIds): Promise<ConversationState> {
     const { partition, records } = this.#keys.conversation(conversationId);
     const names = [...ALWAYS, ...fieldsOf(ids)];
-    const request = { partition, keys: [records], args: [names.length, ...names] };
-    const fields = await this.#scripts.run<Fields | 'corrupt'>('load', request);
-    if (fields === 'corrupt') throw corruptRecord(conversationId, 'its records key has the wrong type');
+    const request = { partition, keys: [records], args: [names] };
+    const found = await this.#scripts.run<string[] | 'corrupt'>('load', request);
+    if (found === 'corrupt') throw corruptRecord(conversationId, 'its records key has the wrong type');
+    const fields: Fields = names.map((name) => [name, null]);
+    for (let at = 0; at < found.length; at += 2) fields.push([found[at] as string, found[at + 1] as string]);
     return this.#stateFrom(conversationId, fields);
   }
 

@@ -1,3 +1,4 @@
+import { Packr } from 'msgpackr';
 import { batched } from '../domain/batch.ts';
 import { KeeperError } from '../domain/errors.ts';
 import type { Clock } from './clock.ts';
@@ -7,13 +8,15 @@ import type { Keys } from './keys.ts';
 import { lua } from './lua.ts';
 
 type ScriptName = keyof typeof lua;
-type Arg = string | number;
+type Arg = string | number | Buffer;
 type Reply = [nowMs: number, ...results: unknown[]];
+type Packed = string | number | Packed[];
 
 export interface ScriptRequest {
   partition: number;
   keys: string[];
-  args: Arg[];
+  /** Those of the script's `serve`. */
+  args: Packed[];
 }
 
 /** The methods that defineCommand adds to a client and its pipelines. */
@@ -22,12 +25,18 @@ type WithScripts<Result> = Record<ScriptName, (args: Arg[]) => Result>;
 const DURABLE: ReadonlySet<ScriptName> = new Set(['commit', 'commitNewWork']);
 const REPLICA_WAIT_MS = 2000;
 
+const packr = new Packr({ useRecords: false });
+
+function charsIn(value: Packed): number {
+  if (typeof value !== 'object') return typeof value === 'string' ? value.length : 0;
+  return value.reduce<number>((chars, each) => chars + charsIn(each), 0);
+}
+
 // Redis serves nobody else during a script, so a batch is kept short.
 const BATCH = {
   maxItems: 128,
   maxWeight: 4 * 1024 * 1024,
-  weigh: ({ args }: ScriptRequest) =>
-    args.reduce<number>((chars, arg) => chars + (typeof arg === 'string' ? arg.length : 0), 0),
+  weigh: ({ args }: ScriptRequest) => charsIn(args),
 };
 
 /** Runs the Lua. The requests of one tick share a script call, one per partition on Cluster. */
@@ -59,12 +68,13 @@ export class Scripts {
   }
 
   #send(name: ScriptName, requests: ScriptRequest[]): Promise<unknown[]> {
-    const keys = requests.flatMap((request) => request.keys);
-    const args = ([keys.length] as Arg[]).concat(
-      keys,
+    const keys = ([] as Arg[]).concat(...requests.map((request) => request.keys));
+    const args = [
+      keys.length,
+      ...keys,
       this.#keys.wakeups,
-      ...requests.map((each) => each.args),
-    );
+      packr.pack(requests.map((request) => request.args)),
+    ];
     return this.#connection.request(async (redis) => {
       const isDurable = DURABLE.has(name);
       if (isDurable && this.#check.isDue) await this.#check.run();
