@@ -34,7 +34,7 @@ export class DurabilityCheck {
     // A cluster knows its nodes only once it has answered.
     if (isCluster(redis)) await redis.ping();
     for (const node of isCluster(redis) ? redis.nodes('master') : [redis]) {
-      const flaw = await flawOf(node, this.durability);
+      const flaw = await flawOf(node, this.durability, this.#passedEpoch < 0);
       const where = isCluster(redis) ? `${node.options.host}:${node.options.port}` : address;
       if (flaw) throw new KeeperError('unsafe_redis', `Redis at ${where} ${flaw}.`);
     }
@@ -42,7 +42,7 @@ export class DurabilityCheck {
   }
 }
 
-async function flawOf(node: Redis, durability: Durability): Promise<string | undefined> {
+async function flawOf(node: Redis, durability: Durability, isFirst: boolean): Promise<string | undefined> {
   const info = await unlessBlocked(node.info());
   const field = (name: string) => new RegExp(`^${name}:(\\S*)`, 'm').exec(info ?? '')?.[1];
 
@@ -62,7 +62,8 @@ async function flawOf(node: Redis, durability: Durability): Promise<string | und
 
   const replicas = Number(field('connected_slaves'));
   if (durability !== 'fsync') {
-    if (replicas >= durability.replicas) return undefined;
+    // Later on, a missing replica is a failover under way, and WAIT holds the writes back.
+    if (!isFirst || replicas >= durability.replicas) return undefined;
     return `has ${replicas} replicas, and durability asks for ${durability.replicas}. Attach more, or ask for fewer`;
   }
   if (replicas > 0) {

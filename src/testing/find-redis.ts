@@ -9,11 +9,27 @@ const run = promisify(execFile);
 export interface RedisProgram {
   path: string;
   env: NodeJS.ProcessEnv;
+  /** Such as 'redis-8.8.0' or 'valkey-9.1.0'. */
+  name: string;
+}
+
+/** A place where a Redis may be, and how to put one there. */
+interface Source {
+  path: string;
+  libraries?(): Promise<string>;
+  fetch?(): Promise<unknown>;
 }
 
 const cache = join(process.env.XDG_CACHE_HOME || join(homedir(), '.cache'), 'turnkeeper');
-const condaFolder = join(cache, 'redis-conda');
-const debianFolder = join(cache, 'redis-debian');
+const debianFolder = join(cache, 'debian-redis');
+
+const SOURCES: Source[] = [
+  { path: 'redis-server' },
+  { path: 'valkey-server' },
+  fromConda('redis-server'),
+  { path: join(debianFolder, 'redis-server'), libraries: debianLibraries, fetch: fetchFromDebian },
+  fromConda('valkey-server'),
+];
 
 const INSTALL: Partial<Record<NodeJS.Platform, string>> = {
   darwin: 'brew install redis',
@@ -22,54 +38,52 @@ const INSTALL: Partial<Record<NodeJS.Platform, string>> = {
 
 let found: Promise<RedisProgram> | undefined;
 
-/** A Redis 7 or later: from PATH, else fetched once from conda-forge or Debian into the user's cache. */
+/**
+ * A Redis 7 or later: from PATH, else fetched once from conda-forge or Debian into the user's cache.
+ * TURNKEEPER_REDIS narrows it by the start of its name, such as 'redis-7.0' or 'valkey'.
+ */
 export function findRedis(): Promise<RedisProgram> {
-  return (found ??= search());
+  return (found ??= search(process.env.TURNKEEPER_REDIS ?? ''));
 }
 
-async function search(): Promise<RedisProgram> {
-  const failures: string[] = [];
-  let program = await firstUsable();
-  for (const fetchRedis of [fetchFromConda, fetchFromDebian]) {
-    if (program) break;
-    if (failures.length === 0) console.error(`No Redis 7 or later on PATH. Fetching one into ${cache}…`);
-    await fetchRedis().catch((error: Error) => failures.push(error.message.trim()));
-    program = await firstUsable();
+async function search(wanted: string): Promise<RedisProgram> {
+  const absent: Source[] = [];
+  for (const source of SOURCES) {
+    const program = await programAt(source);
+    if (program?.name.startsWith(wanted)) return program;
+    if (!program && source.fetch) absent.push(source);
   }
-  if (program) return program;
+
+  const what = wanted || 'Redis 7 or later';
+  console.error(`No ${what} on PATH. Fetching one into ${cache}…`);
+  const failures: string[] = [];
+  for (const source of absent) {
+    await source.fetch?.().catch((error: Error) => failures.push(error.message.trim()));
+    const program = await programAt(source);
+    if (program?.name.startsWith(wanted)) return program;
+  }
   const install =
     INSTALL[process.platform] ?? 'sudo apt-get install redis-server (or: sudo dnf install valkey)';
   throw new Error(
-    `No Redis 7 or later was found, and none could be fetched. Install one:\n\n  ${install}\n\n${failures.join('\n')}`,
+    `No ${what} was found, and none could be fetched. Install one:\n\n  ${install}\n\n${failures.join('\n')}`,
   );
 }
 
-async function firstUsable(): Promise<RedisProgram | undefined> {
-  const { env } = process;
-  const candidates = [
-    { path: 'redis-server', env },
-    { path: 'valkey-server', env },
-    { path: join(condaFolder, 'bin', 'redis-server'), env },
-    { path: join(debianFolder, 'redis-server'), env: { ...env, LD_LIBRARY_PATH: await debianLibraries() } },
-  ];
-  for (const candidate of candidates) {
-    const { stdout } = await run(candidate.path, ['--version'], candidate).catch(() => ({ stdout: '' }));
-    if (Number(/v=(\d+)/.exec(stdout)?.[1]) >= 7) return candidate;
-  }
-  return undefined;
+async function programAt(source: Source): Promise<RedisProgram | undefined> {
+  const env = source.libraries ? { ...process.env, LD_LIBRARY_PATH: await source.libraries() } : process.env;
+  const { stdout } = await run(source.path, ['--version'], { env }).catch(() => ({ stdout: '' }));
+  const version = /v=([\d.]+)/.exec(stdout)?.[1] ?? '0';
+  const name = `${stdout.startsWith('Valkey') ? 'valkey' : 'redis'}-${version}`;
+  return parseInt(version) >= 7 ? { path: source.path, env, name } : undefined;
 }
 
-async function fetchFromConda(): Promise<void> {
-  await run('micromamba', [
-    'create',
-    '-qy',
-    '-p',
-    condaFolder,
-    '--override-channels',
-    '-c',
-    'conda-forge',
-    'redis-server',
-  ]);
+function fromConda(name: string): Source {
+  const folder = join(cache, `conda-${name}`);
+  return {
+    path: join(folder, 'bin', name),
+    fetch: () =>
+      run('micromamba', ['create', '-qy', '-p', folder, '--override-channels', '-c', 'conda-forge', name]),
+  };
 }
 
 /** Needs no root: the package lists and the packages go to a folder of our own. */

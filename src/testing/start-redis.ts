@@ -1,6 +1,6 @@
 import { type ChildProcess, spawn } from 'node:child_process';
 import { once } from 'node:events';
-import { mkdtempSync, rmSync } from 'node:fs';
+import { mkdtempSync, rmSync, writeFileSync } from 'node:fs';
 import { type AddressInfo, createServer } from 'node:net';
 import { tmpdir } from 'node:os';
 import { join } from 'node:path';
@@ -11,13 +11,14 @@ export interface LocalRedis {
   port: number;
   /** SIGKILL. The data stays. */
   kill(): Promise<void>;
+  signal(name: NodeJS.Signals): void;
   /** Starts it again on the same port and data, after a kill if it is running. */
   restart(settings?: Settings): Promise<void>;
   /** Ends it, and removes its data. */
   stop(): Promise<void>;
 }
 
-/** Lines of redis.conf, by name. */
+/** Lines of redis.conf, by name. With a 'sentinel monitor', it is a Sentinel. */
 export type Settings = Record<string, string>;
 
 const DURABLE: Settings = {
@@ -36,8 +37,23 @@ export async function startRedis(settings: Settings = {}): Promise<LocalRedis> {
 
   async function restart(changed: Settings = {}): Promise<void> {
     await kill();
-    const config = { ...DURABLE, ...settings, ...changed, bind: '127.0.0.1', port: String(port), dir };
-    const args = Object.entries(config).flatMap(([name, value]) => [...`--${name}`.split(' '), value]);
+    const isSentinel = 'sentinel monitor' in settings;
+    const config = {
+      ...(!isSentinel && DURABLE),
+      ...settings,
+      ...changed,
+      bind: '127.0.0.1',
+      port,
+      dir: JSON.stringify(dir),
+    };
+    const file = join(dir, 'redis.conf');
+    writeFileSync(
+      file,
+      Object.entries(config)
+        .map(([name, value]) => `${name} ${value || '""'}\n`)
+        .join(''),
+    );
+    const args = isSentinel ? [file, '--sentinel'] : [file];
     // Redis will not start under a locale that is not installed.
     server = spawn(path, args, { env: { ...env, LC_ALL: 'C' }, stdio: ['ignore', 'pipe', 'pipe'] });
     await ready(server);
@@ -55,7 +71,14 @@ export async function startRedis(settings: Settings = {}): Promise<LocalRedis> {
 
   process.on('exit', cleanUp);
   await restart();
-  return { url: `redis://127.0.0.1:${port}`, port, kill, restart, stop: () => kill().then(cleanUp) };
+  return {
+    url: `redis://127.0.0.1:${port}`,
+    port,
+    kill,
+    signal: (name) => server?.kill(name),
+    restart,
+    stop: () => kill().then(cleanUp),
+  };
 }
 
 function ready(server: ChildProcess): Promise<void> {
@@ -63,7 +86,7 @@ function ready(server: ChildProcess): Promise<void> {
     let log = '';
     const read = (chunk: Buffer) => {
       log = (log + chunk.toString()).slice(-4000);
-      if (log.includes('Ready to accept connections')) resolve();
+      if (/Ready to accept connections|Sentinel ID is/.test(log)) resolve();
     };
     server.stdout?.on('data', read);
     server.stderr?.on('data', read);

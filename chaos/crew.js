@@ -1,0 +1,57 @@
+import { fork } from 'node:child_process';
+import { once } from 'node:events';
+
+const STARTED_DURING_OUTAGE = 75;
+
+/**
+ * Three worker processes, each started again when it ends. Faults hit two of them. The third, the witness,
+ * lives through the whole run to show its memory, and so does not serve the agent that gets poison turns.
+ */
+export async function startCrew(config) {
+  const workers = [];
+  const crashes = [];
+  let isStopped = false;
+
+  function start(place) {
+    const agents = place === 0 ? ['main'] : ['main', 'risky'];
+    const child = fork(new URL('worker.js', import.meta.url), [JSON.stringify({ ...config, agents })], {
+      execArgv: ['--expose-gc'],
+    });
+    const exited = once(child, 'exit').then(([code, signal]) => {
+      if (isStopped) return;
+      if (!signal && code !== STARTED_DURING_OUTAGE) crashes.push(code);
+      start(place);
+    });
+    const ready = Promise.race([once(child, 'message').then(() => true), exited.then(() => false)]);
+    workers[place] = { child, ready, exited };
+  }
+
+  async function readyAt(place) {
+    for (;;) {
+      const worker = workers[place];
+      if ((await worker.ready) && worker === workers[place]) return worker;
+    }
+  }
+
+  [0, 1, 2].forEach(start);
+  await Promise.all([0, 1, 2].map(readyAt));
+  const witness = workers[0];
+
+  return {
+    /** The exit codes of workers that ended by themselves. */
+    crashes,
+    victim: (random) => readyAt(1 + random.below(2)),
+    async witnessHeapBytes() {
+      witness.child.send('heap');
+      const [{ heapBytes }] = await Promise.race([
+        once(witness.child, 'message'),
+        witness.exited.then(() => [{}]),
+      ]);
+      return heapBytes;
+    },
+    async stop() {
+      isStopped = true;
+      await Promise.all(workers.map(({ child, exited }) => (child.kill('SIGKILL'), exited)));
+    },
+  };
+}

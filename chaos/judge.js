@@ -1,0 +1,65 @@
+// Holds what is stored against the receiver's ledger and the clients' own record.
+
+const TURNS_AT_ONCE = 200;
+
+export async function judge({ keeper, load, ledger, crew }) {
+  const found = {
+    'acknowledged write lost': [],
+    'effect doubled': [],
+    'ran unapproved, or with another input': [],
+    'ran after a denial, revoke or cancel': [],
+    'result at odds with the ledger': [],
+    'resumed twice': [],
+    'turn stuck': [],
+    'innocent turn failed': [],
+    'poison turn not given up': [],
+    'audit problem': (await keeper.audit()).problems,
+    'unexpected error': [
+      ...load.errors.map(({ stack }) => stack),
+      ...crew.crashes.map((code) => `A worker ended with ${code}`),
+    ],
+  };
+  const note = (what, isSo, example) => isSo && found[what].push(example);
+
+  for (const [key, inputs] of ledger) {
+    note('effect doubled', inputs.length > 1, key);
+    note(
+      'ran unapproved, or with another input',
+      JSON.stringify(inputs[0]) !== load.approvalsSent.get(key),
+      key,
+    );
+  }
+
+  async function judgeTurn({ conversationId, turnId, isPoison, approved, stopped, resumed, hasEnded }) {
+    const name = `${conversationId}/${turnId}`;
+    const turn = await keeper.getTurn({ conversationId, turnId }).catch(() => undefined);
+    if (note('acknowledged write lost', !turn, name)) return;
+    if (note('turn stuck', !hasEnded, `${name}: ${turn.status}, ${turn.waitingOn}`)) return;
+    note(
+      isPoison ? 'poison turn not given up' : 'innocent turn failed',
+      isPoison !== (turn.status === 'failed'),
+      name,
+    );
+    note('resumed twice', resumed > 1, name);
+
+    const calls = new Map(turn.calls.map((call) => [call.callId, call]));
+    for (const callId of approved)
+      note('acknowledged write lost', !calls.get(callId)?.decisions[0]?.approved, `${name}/${callId}`);
+    for (const callId of stopped) {
+      note('acknowledged write lost', calls.get(callId)?.attempts !== 0, `${name}/${callId}`);
+      note('ran after a denial, revoke or cancel', ledger.has(callId), `${name}/${callId}`);
+    }
+    for (const { callId, toolName, status } of turn.calls) {
+      note(
+        'result at odds with the ledger',
+        toolName !== 'read' && ledger.has(callId) !== (status === 'succeeded'),
+        `${name}/${callId}: ${status}`,
+      );
+    }
+  }
+
+  for (let from = 0; from < load.turns.length; from += TURNS_AT_ONCE) {
+    await Promise.all(load.turns.slice(from, from + TURNS_AT_ONCE).map(judgeTurn));
+  }
+  return found;
+}

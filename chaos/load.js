@@ -1,0 +1,166 @@
+// Clients and approvers. They keep their own record of what they sent and of what was acknowledged.
+import { setTimeout } from 'node:timers/promises';
+import { randomFor } from './random.js';
+
+const TURNS_PER_CONVERSATION = 3;
+const TOOLS = ['read', 'keyed', 'once', 'traceable'];
+const VERDICTS = [
+  ...Array.from({ length: 14 }, () => 'approve'),
+  'edit',
+  'deny',
+  'deny',
+  'contest',
+  'revoke',
+  'cancel',
+];
+/** These say nothing about the request, and repeating it is safe. */
+const PASSING = ['unavailable', 'full', 'busy'];
+/** Answers that a person can get for being second. */
+const OVERTAKEN = ['already_decided', 'too_late', 'stale'];
+
+export class Load {
+  /** Each acknowledged turn, with what was acknowledged of it. */
+  turns = [];
+  /** By call id, the inputs for which an approval was sent, acknowledged or not. */
+  approvalsSent = new Map();
+  ended = 0;
+  resolved = 0;
+  repeated = 0;
+  errors = [];
+  #lanes = [];
+  #isStopping = false;
+
+  constructor({ client, approver, receiver, seed }) {
+    Object.assign(this, { client, approver, receiver, seed });
+  }
+
+  start(lanes) {
+    for (let lane = 0; lane < lanes; lane++) this.#add(() => this.#keepGoing(lane));
+  }
+
+  poison(name) {
+    this.#add(() =>
+      this.#play(
+        randomFor(this.seed, name),
+        { agent: 'risky', conversationId: name, turnId: 'poison' },
+        true,
+      ),
+    );
+  }
+
+  /** Submits nothing more, and resolves once every turn has ended. */
+  async stop() {
+    this.#isStopping = true;
+    await Promise.all(this.#lanes);
+  }
+
+  #add(lane) {
+    this.#lanes.push(lane().catch((error) => this.errors.push(error)));
+  }
+
+  async #keepGoing(lane) {
+    const random = randomFor(this.seed, `lane ${lane}`);
+    for (let played = 0; !this.#isStopping; played++) {
+      const conversationId = `${lane}-${Math.floor(played / TURNS_PER_CONVERSATION)}`;
+      await this.#play(
+        random,
+        { agent: lane % 8 === 0 ? 'risky' : 'main', conversationId, turnId: `${played}` },
+        false,
+      );
+    }
+  }
+
+  async #play(random, { agent, ...ref }, isPoison) {
+    const call = (amount) => ({ toolName: random.pick(TOOLS), input: { amount } });
+    const context = {
+      calls: random.below(4) ? [call(1)] : [call(1), call(2), call(3)],
+      isSlow: random.below(10) === 0,
+      isPoison,
+    };
+    await this.#insist(() => this.client.submit({ agent, ...ref, input: 'Go', context }));
+    const record = { ...ref, isPoison, approved: new Set(), stopped: new Set(), resumed: 0 };
+    this.turns.push(record);
+
+    for (let turn; !record.hasEnded;) {
+      turn = await this.#insist(() => this.client.wait(ref));
+      const waiting = turn.calls.filter(({ status }) =>
+        ['requested', 'unknown', 'conflict'].includes(status),
+      );
+      await Promise.all(
+        waiting.map((each) =>
+          each.status === 'requested'
+            ? this.#decide(random.pick(VERDICTS), each, record)
+            : this.#resolve(each),
+        ),
+      );
+      record.hasEnded = waiting.length === 0 && !['requested', 'blocked'].includes(turn.status);
+    }
+    this.ended++;
+  }
+
+  async #decide(verdict, call, record) {
+    const { callId } = call;
+    const by = { by: 'approver' };
+    const stopped = () => record.stopped.add(callId);
+    const approve = (input) => {
+      this.approvalsSent.set(callId, JSON.stringify(input ?? call.input));
+      return this.#unlessOvertaken(
+        () => this.approver.approve(call, { ...by, input }),
+        ({ resumed }) => {
+          record.approved.add(callId);
+          record.resumed += resumed;
+        },
+      );
+    };
+    const deny = () =>
+      this.#unlessOvertaken(
+        () => this.client.deny(call, by),
+        ({ resumed }) => (stopped(), (record.resumed += resumed)),
+      );
+    const revoke = () => this.#unlessOvertaken(() => this.client.revoke(call, by), stopped);
+    const cancel = () =>
+      this.#unlessOvertaken(
+        () => this.client.cancel(call),
+        ({ calls }) => {
+          for (const each of calls) if (each.attempts === 0) record.stopped.add(each.callId);
+        },
+      );
+
+    const acts = {
+      approve,
+      deny,
+      edit: () => approve({ amount: 100 }),
+      contest: () => Promise.all([approve(), deny()]),
+      revoke: () => approve().then(revoke),
+      cancel: () => approve().then(cancel),
+    };
+    await acts[verdict]();
+  }
+
+  /** As an operator would: ask the receiver, and say what it says. */
+  #resolve(call) {
+    const outcome = this.receiver.settle(call.idempotencyKey, call.attempts) ? 'succeeded' : 'failed';
+    return this.#unlessOvertaken(
+      () => this.approver.resolve(call, { by: 'operator', outcome }),
+      () => this.resolved++,
+    );
+  }
+
+  #unlessOvertaken(request, onAcknowledged) {
+    return this.#insist(request).then(onAcknowledged, (error) => {
+      if (!OVERTAKEN.includes(error.code)) throw error;
+    });
+  }
+
+  async #insist(request) {
+    for (;;) {
+      try {
+        return await request();
+      } catch (error) {
+        if (!PASSING.includes(error.code) || error.message.includes('closed. Create')) throw error;
+        this.repeated++;
+        await setTimeout(200);
+      }
+    }
+  }
+}
