@@ -3,6 +3,16 @@ import { once } from 'node:events';
 
 const STARTED_DURING_OUTAGE = 75;
 
+/** `ready` is false if it ended before it was. */
+export function spawnWorker(config, onExit = () => {}) {
+  const child = fork(new URL('worker.js', import.meta.url), [JSON.stringify(config)], {
+    execArgv: ['--expose-gc'],
+  });
+  const exited = once(child, 'exit').then(([code]) => onExit(code));
+  const ready = Promise.race([once(child, 'message').then(() => true), exited.then(() => false)]);
+  return { child, ready, exited };
+}
+
 /**
  * Three worker processes, each started again when it ends. Faults hit two of them. The third, the witness,
  * lives through the whole run to show its memory, and so does not serve the agent that gets poison turns.
@@ -14,16 +24,11 @@ export async function startCrew(config) {
 
   function start(place) {
     const agents = place === 0 ? ['main'] : ['main', 'risky'];
-    const child = fork(new URL('worker.js', import.meta.url), [JSON.stringify({ ...config, agents })], {
-      execArgv: ['--expose-gc'],
-    });
-    const exited = once(child, 'exit').then(([code, signal]) => {
+    workers[place] = spawnWorker({ ...config, agents }, (code) => {
       if (isStopped) return;
-      if (!signal && code !== STARTED_DURING_OUTAGE) crashes.push(code);
+      if (code !== null && code !== STARTED_DURING_OUTAGE) crashes.push(code);
       start(place);
     });
-    const ready = Promise.race([once(child, 'message').then(() => true), exited.then(() => false)]);
-    workers[place] = { child, ready, exited };
   }
 
   async function readyAt(place) {

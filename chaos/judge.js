@@ -2,7 +2,7 @@
 
 const TURNS_AT_ONCE = 200;
 
-export async function judge({ keeper, load, ledger, crew }) {
+export async function judge({ keeper, load, ledger, crashes }) {
   const found = {
     'acknowledged write lost': [],
     'effect doubled': [],
@@ -16,7 +16,7 @@ export async function judge({ keeper, load, ledger, crew }) {
     'audit problem': (await keeper.audit()).problems,
     'unexpected error': [
       ...load.errors.map(({ stack }) => stack),
-      ...crew.crashes.map((code) => `A worker ended with ${code}`),
+      ...crashes.map((code) => `A worker ended with ${code}`),
     ],
   };
   const note = (what, isSo, example) => isSo && found[what].push(example);

@@ -38,14 +38,8 @@ export class Load {
     for (let lane = 0; lane < lanes; lane++) this.#add(() => this.#keepGoing(lane));
   }
 
-  poison(name) {
-    this.#add(() =>
-      this.#play(
-        randomFor(this.seed, name),
-        { agent: 'risky', conversationId: name, turnId: 'poison' },
-        true,
-      ),
-    );
+  poison(conversationId) {
+    this.#add(() => this.play({ agent: 'risky', conversationId, turnId: 'poison' }, { isPoison: true }));
   }
 
   /** Submits nothing more, and resolves once every turn has ended. */
@@ -62,35 +56,36 @@ export class Load {
     const random = randomFor(this.seed, `lane ${lane}`);
     for (let played = 0; !this.#isStopping; played++) {
       const conversationId = `${lane}-${Math.floor(played / TURNS_PER_CONVERSATION)}`;
-      await this.#play(
-        random,
-        { agent: lane % 8 === 0 ? 'risky' : 'main', conversationId, turnId: `${played}` },
-        false,
-      );
+      const call = (amount) => ({ toolName: random.pick(TOOLS), input: { amount } });
+      const context = {
+        calls: random.below(4) ? [call(1)] : [call(1), call(2), call(3)],
+        isSlow: random.below(10) === 0,
+      };
+      const agent = lane % 8 === 0 ? 'risky' : 'main';
+      await this.play({ agent, conversationId, turnId: `${played}` }, context, () => random.pick(VERDICTS));
     }
   }
 
-  async #play(random, { agent, ...ref }, isPoison) {
-    const call = (amount) => ({ toolName: random.pick(TOOLS), input: { amount } });
-    const context = {
-      calls: random.below(4) ? [call(1)] : [call(1), call(2), call(3)],
-      isSlow: random.below(10) === 0,
-      isPoison,
-    };
+  /** Submits a turn, and does what it waits for until it has ended. */
+  async play({ agent, ...ref }, context, nextVerdict) {
     await this.#insist(() => this.client.submit({ agent, ...ref, input: 'Go', context }));
-    const record = { ...ref, isPoison, approved: new Set(), stopped: new Set(), resumed: 0 };
+    const record = {
+      ...ref,
+      isPoison: context.isPoison ?? false,
+      approved: new Set(),
+      stopped: new Set(),
+      resumed: 0,
+    };
     this.turns.push(record);
 
-    for (let turn; !record.hasEnded;) {
-      turn = await this.#insist(() => this.client.wait(ref));
+    while (!record.hasEnded) {
+      const turn = await this.#insist(() => this.client.wait(ref));
       const waiting = turn.calls.filter(({ status }) =>
         ['requested', 'unknown', 'conflict'].includes(status),
       );
       await Promise.all(
         waiting.map((each) =>
-          each.status === 'requested'
-            ? this.#decide(random.pick(VERDICTS), each, record)
-            : this.#resolve(each),
+          each.status === 'requested' ? this.#decide(nextVerdict(), each, record) : this.#resolve(each),
         ),
       );
       record.hasEnded = waiting.length === 0 && !['requested', 'blocked'].includes(turn.status);

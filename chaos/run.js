@@ -43,7 +43,7 @@ export async function runChaos(
       onProgress,
     );
     await drain(load);
-    const found = await judge({ keeper: client, load, ledger: receiver.ledger, crew });
+    const found = await judge({ keeper: client, load, ledger: receiver.ledger, crashes: crew.crashes });
     const { turns, resolved, repeated } = load;
     return { ...inflicted, found, turns: turns.length, effects: receiver.ledger.size, resolved, repeated };
   } finally {

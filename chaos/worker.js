@@ -1,42 +1,10 @@
-// A worker process. Its model makes the calls that the turn's context lists.
-import { setTimeout } from 'node:timers/promises';
+// A worker process.
 import { pino } from 'pino';
-import { z } from 'zod';
-import { createKeeper, ToolError } from '../dist/index.js';
-import { send } from './receiver.js';
+import { createKeeper } from '../dist/index.js';
+import { chaosAgent } from './agent.js';
 import { connectionTo } from './topologies.js';
 
-const { address, durability, receiverPort, agents } = JSON.parse(process.argv[2]);
-const input = z.object({ amount: z.number() });
-
-function writing(effect, action, more) {
-  async function run(values, { idempotencyKey: key, attempt }) {
-    const { refused } = await send(receiverPort, { action, key, attempt, input: values });
-    if (refused) throw new ToolError('This attempt came too late');
-    return 'done';
-  }
-  return { description: effect, input, effect, run, retry: { backoffMs: 50 }, ...more };
-}
-
-async function lookup(_, { idempotencyKey: key, attempt }) {
-  const { happened } = await send(receiverPort, { action: 'lookup', key, attempt });
-  return happened ? { happened, output: 'done' } : { happened, final: true };
-}
-
-const tools = {
-  read: { description: 'read', input, effect: 'read', run: () => 'seen' },
-  keyed: writing('idempotent', 'put'),
-  once: writing('once', 'append'),
-  traceable: writing('once', 'append', { lookup }),
-};
-
-async function* model({ step, context: { calls, isSlow, isPoison } }) {
-  if (isPoison) process.kill(process.pid, 'SIGKILL');
-  yield { type: 'text', text: `Step ${step}` };
-  if (isSlow) await setTimeout(50);
-  if (step === 0) for (const call of calls) yield { type: 'tool-call', ...call };
-  if (isSlow) await setTimeout(50);
-}
+const { address, namespace, durability, receiverPort, agents } = JSON.parse(process.argv[2]);
 
 process.once('disconnect', () => process.exit());
 process.on('message', () => {
@@ -47,10 +15,13 @@ process.on('message', () => {
 try {
   const keeper = await createKeeper({
     redis: connectionTo(address),
+    namespace,
     durability,
     logger: pino({ level: process.env.CHAOS_LOG ?? 'silent' }, process.stderr),
   });
-  await keeper.startWorker({ agents: Object.fromEntries(agents.map((name) => [name, { model, tools }])) });
+  await keeper.startWorker({
+    agents: Object.fromEntries(agents.map((name) => [name, chaosAgent(receiverPort)])),
+  });
   process.send('ready');
 } catch (error) {
   // It started during an outage, and will be started again.

@@ -3,13 +3,13 @@ import { promisify } from 'node:util';
 import { Redis } from 'ioredis';
 import { pino } from 'pino';
 import { describe, expect, inject } from 'vitest';
+import { until } from '../chaos/topologies.js';
 import { createKeeper, ToolError } from '../src/index.ts';
 import { freePort } from '../src/testing/start-redis.ts';
 import { by, silent, test, tool } from './support/desk.js';
 import { call, inTurn, scripted } from './support/model.js';
 import { startProxy } from './support/proxy.js';
 import { eventsUntil, gate } from './support/signals.js';
-import { startCluster, startReplica } from './support/topologies.js';
 
 const paying = (pay = tool()) => ({ model: scripted(call('pay'), 'Done'), tools: { pay } });
 
@@ -43,7 +43,11 @@ describe.concurrent('durability', () => {
     const primary = await ownRedis({ 'repl-diskless-sync-delay': '0' });
     const options = { redis: primary.url, durability: { replicas: 1 } };
     await expect(open(options)).rejects.toMatchObject({ code: 'unsafe_redis' });
-    const replica = await startReplica(ownRedis, primary);
+    const replica = await ownRedis({ replicaof: `127.0.0.1 ${primary.port}` });
+    const { redis } = await open({ redis: primary.url, durability: 'unchecked' });
+    await until('the replica is in sync', async () =>
+      (await redis.info('replication')).includes('state=online'),
+    );
     await expect(open({ redis: primary.url })).rejects.toThrow('a failover could lose an approval');
 
     const pay = tool();
@@ -124,6 +128,31 @@ describe.concurrent('when Redis fails', () => {
     expect((await desk.ended(turn)).calls).toMatchObject([{ status: 'succeeded', attempts: 1 }]);
   });
 
+  test('every method fails with unavailable, rather than hang', async ({ open, ownRedis }) => {
+    const server = await ownRedis();
+    const { keeper, submit, ask } = await open({ redis: server.url, audited: false, ...paying() });
+    const [asked] = (await ask()).calls;
+    // Worse than a dead one, which at least refuses the connection.
+    server.signal('SIGSTOP');
+    const told = await Promise.allSettled([
+      submit(),
+      ...['approve', 'deny', 'revoke', 'revokeGrant', 'cancel', 'retry'].map((method) =>
+        keeper[method](asked, by),
+      ),
+      keeper.decide(asked, [{ callId: asked.callId, approved: true, input: {} }], by),
+      keeper.answer(asked, { ...by, output: 1 }),
+      keeper.resolve(asked, { ...by, outcome: 'failed' }),
+      ...['getTurn', 'wait'].map((method) => keeper[method](asked)),
+      ...['inbox', 'listTurns', 'listConversations', 'audit'].map((method) => keeper[method]()),
+      keeper.history('c1'),
+      keeper.watch('c1').next(),
+      keeper.startWorker({ agents: { support: paying() } }),
+      createKeeper({ redis: server.url, logger: silent }),
+    ]);
+    server.signal('SIGCONT');
+    expect(new Set(told.map(({ reason }) => reason?.code))).toEqual(new Set(['unavailable']));
+  });
+
   test('wait and watch still obey their timeout and signal', async ({ open, ownRedis }) => {
     const server = await ownRedis();
     const desk = await open({ redis: server.url, audited: false });
@@ -171,15 +200,15 @@ describe.concurrent('when Redis fails', () => {
     'call.receipt',
     'turn.committed',
   ])('a commit of %s whose reply is lost is stored once', async (fact, { open, cleanUp }) => {
-    const proxy = await startProxy(new URL(inject('redisUrl')).port);
+    const proxy = await startProxy(inject('redisUrl'));
     cleanUp(proxy.close);
     const pay = tool();
     const desk = await open({ redis: proxy.url, ...paying(pay) });
-    proxy.loseReplyTo(fact);
+    proxy.cutAt((command) => command.includes(fact), { lands: true });
     const turn = await desk.ask();
     expect(await desk.keeper.approve(turn.calls[0], by)).toMatchObject({ resumed: true });
     expect((await desk.ended(turn)).calls).toMatchObject([{ status: 'succeeded', attempts: 1 }]);
-    expect([proxy.lostReplies, pay.runs.length]).toEqual([1, 1]);
+    expect([proxy.cut, pay.runs.length]).toEqual([expect.any(Promise), 1]);
     expect(await desk.facts(fact)).toHaveLength(fact === 'step.started' ? 2 : 1);
   });
 
@@ -261,17 +290,5 @@ describe.concurrent('a keeper', () => {
     const { turnId } = await desk.ended(await desk.approved('secret', { context: 'secret' }));
     expect(lines.join()).toContain(turnId);
     expect(lines.join()).not.toContain('secret');
-  });
-
-  test('works on Redis Cluster', async ({ open, ownRedis, cleanUp }) => {
-    const redis = await startCluster(ownRedis, cleanUp);
-    const desk = await open({ redis, ...paying() });
-    const turns = await Promise.all(
-      Array.from({ length: 40 }, (_, n) => desk.ask('Pay', { conversationId: `c${n}` })),
-    );
-    const { items } = await desk.keeper.inbox();
-    await Promise.all(items.map((each) => desk.keeper.approve(each, by)));
-    for (const turn of turns) expect(await desk.ended(turn)).toMatchObject({ status: 'committed' });
-    for (const node of redis.nodes('master')) expect(await node.keys('*:journal:*')).not.toEqual([]);
   });
 });

@@ -28,7 +28,7 @@ const overrides = {
 } satisfies RedisOptions;
 
 /** Replies that mean "not now". */
-const PASSING = /^(LOADING|BUSY|READONLY|MASTERDOWN|CLUSTERDOWN|TRYAGAIN|NOREPLICAS)\b/;
+const PASSING = /^(LOADING|BUSY|READONLY|MASTERDOWN|CLUSTERDOWN|TRYAGAIN|MOVED|ASK|NOREPLICAS)\b/;
 
 /** A connection of our own, even where the user gave a client, whose failures are KeeperErrors. */
 export class Connection {

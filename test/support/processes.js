@@ -13,13 +13,14 @@ export function startChild(config) {
     ready: Promise.race([once(child, 'message'), exited]),
     exited,
     signal: (name) => child.kill(name),
-    kill() {
+    kill: () => {
       child.kill('SIGKILL');
       return exited;
     },
     async ask(method, ...args) {
       const id = asked++;
-      child.send({ id, method, args });
+      // A request to a child that has died is never answered.
+      child.send({ id, method, args }, () => {});
       const { value, error } = await new Promise((resolve) => answers.set(id, resolve));
       answers.delete(id);
       if (error) throw Object.assign(new Error(error.message), error);

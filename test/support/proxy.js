@@ -1,36 +1,71 @@
 import { once } from 'node:events';
 import { connect, createServer } from 'node:net';
 
-/** A TCP proxy to a local Redis that can lose the reply to a chosen request. */
-export async function startProxy(redisPort) {
+/** The length of the first whole command in `buffer`, an array of bulk strings, or 0 if more has to come. */
+function commandLength(buffer) {
+  let at = 0;
+  function header() {
+    const end = buffer.indexOf('\r\n', at);
+    const number = end < 0 ? NaN : Number(buffer.toString('latin1', at + 1, end));
+    at = end + 2;
+    return number;
+  }
+  const count = header();
+  for (let read = 0; read < count; read++) {
+    const bytes = header();
+    at += bytes + 2;
+    if (!(at <= buffer.length)) return 0;
+  }
+  return count ? at : 0;
+}
+
+/** A TCP proxy to a local Redis that can cut its connections at a chosen command. */
+export async function startProxy(redisUrl) {
   const sockets = new Set();
-  let marker;
+  let plan;
+  const dropAll = () => sockets.forEach((socket) => socket.destroy());
+
   const proxy = {
-    lostReplies: 0,
-    /** The next request that contains `text` reaches Redis, and its connection breaks before the reply. */
-    loseReplyTo: (text) => (marker = text),
-    close: () => {
-      server.close();
-      for (const socket of sockets) socket.destroy();
-    },
+    /** Set at the cut, and resolves once it is complete. */
+    cut: undefined,
+    /**
+     * At the first command for which `isIt` holds, awaits `onCut` and then drops every connection. With `lands`,
+     * Redis carries that command out, and only its reply is lost.
+     */
+    cutAt: (isIt, { lands, onCut = () => {} }) => (plan = { isIt, lands, onCut }),
+    close: () => (server.close(), dropAll()),
   };
+
+  async function cut(client, redis, command) {
+    const { lands, onCut } = plan;
+    plan = undefined;
+    client.removeAllListeners('data');
+    // Redis closes its side once it has carried out all that it was sent.
+    redis.removeAllListeners('data').removeAllListeners('close').resume();
+    await once(redis.end(lands ? command : undefined), 'close');
+    await Promise.resolve(onCut());
+    dropAll();
+  }
+
   const server = createServer((client) => {
-    const redis = connect(redisPort, '127.0.0.1').setNoDelay();
-    let isDoomed = false;
-    client.setNoDelay().on('data', (data) => {
-      if (marker && data.includes(marker)) [isDoomed, marker] = [true, undefined];
-      redis.write(data);
-    });
-    redis.on('data', (data) => {
-      if (!isDoomed) return client.write(data);
-      if (!client.destroyed) proxy.lostReplies++;
-      return client.destroy();
+    const redis = connect(new URL(redisUrl).port, '127.0.0.1').on('data', (data) => client.write(data));
+    let unsent = Buffer.alloc(0);
+    client.on('data', (data) => {
+      unsent = Buffer.concat([unsent, data]);
+      for (let length; (length = commandLength(unsent)) > 0; unsent = unsent.subarray(length)) {
+        const command = unsent.subarray(0, length);
+        if (plan?.isIt(command.toString('latin1'))) {
+          proxy.cut = cut(client, redis, command);
+          return;
+        }
+        redis.write(command);
+      }
     });
     for (const [one, other] of [
       [client, redis],
       [redis, client],
     ]) {
-      sockets.add(one);
+      sockets.add(one.setNoDelay());
       one.on('error', () => {}).on('close', () => sockets.delete(one) && other.end());
     }
   });

@@ -28,8 +28,10 @@ const TOOLS = {
 const output = (value) => storableOutput(value, limits);
 
 export class World {
-  now = 1_000_000;
+  now = 1e12;
   state = { conversationId: 'c', incarnation: 'i', version: 0, turns: new Map(), calls: new Map() };
+  isJobLost = false;
+  journal = [];
   audit = new ConversationCheck('c');
   transcript = new Transcript('c');
   /** Every run that was ever taken. Those that lost their turn go on talking. */
@@ -42,6 +44,8 @@ export class World {
   neverToRun = new Set();
   /** Calls that a person had sent again, knowing the risk. */
   retried = new Set();
+  /** Each approval that was not refused. */
+  approvals = [];
 
   /** Gives what came of it, or undefined for a refusal. */
   apply(command) {
@@ -57,6 +61,7 @@ export class World {
   #keep(next) {
     this.state = next.state;
     for (const entry of next.entries) this.audit.add(entry);
+    this.journal.push(...next.entries);
     this.transcript.extend(next.entries);
     return next;
   }
@@ -71,6 +76,14 @@ export class World {
 
   get holder() {
     return this.runs.find(({ turnId, runId }) => isHeldBy(this.state.turns.get(turnId), runId));
+  }
+
+  /** Whether enough different people said yes to this input, or `always` to this tool. */
+  hadApproval({ callId, toolName, inputHash }) {
+    const { gated, rule } = TOOLS[toolName];
+    const isFor = (yes) =>
+      (yes.always && yes.toolName === toolName) || (yes.callId === callId && yes.inputHash === inputHash);
+    return !gated || new Set(this.approvals.filter(isFor).map(({ by }) => by)).size >= (rule?.quorum ?? 1);
   }
 
   /** What can happen. Each takes `pick`, which chooses from a list, and does nothing if it cannot apply. */
@@ -90,20 +103,31 @@ export class World {
         replaces,
       });
     },
-    cancel: (pick) => this.#onTurn(pick, { type: 'cancel', force: pick([false, false, true]) }),
+    cancel: (pick) => {
+      const turnId = this.#onTurn(pick, { type: 'cancel', force: pick([false, false, true]) });
+      const unsent = this.calls.filter(
+        ({ context }) => context.turnId === turnId && context.attempts.length === 0,
+      );
+      for (const { context } of unsent) this.neverToRun.add(context.callId);
+    },
     retry: (pick) => this.#onTurn(pick, { type: 'retry' }),
     revokeGrant: (pick) =>
       this.apply({ type: 'revokeGrant', agent: 'a', toolName: pick(['gated', 'strict']), by: PEOPLE[0] }),
-    decide: (pick) =>
-      this.#onCall(pick, ({ callId, inputHash }) => {
-        const input = pick([undefined, undefined, { n: pick([1, 2]) }]);
-        const edit = input && { input, inputHash: hashOf(input) };
-        const approval = { approved: true, inputHash, edit, always: pick([false, false, true]) };
+    decide: (pick) => {
+      const input = pick([undefined, undefined, { n: pick([1, 2]) }]);
+      const edit = input && { input, inputHash: hashOf(input) };
+      const [approved, always, by] = [pick([true, true, false]), pick([false, false, true]), pick(PEOPLE)];
+      let yes;
+      const decided = this.#onCall(pick, ({ callId, toolName, inputHash }) => {
+        yes = { callId, toolName, inputHash: edit?.inputHash ?? inputHash, always, by: by.id };
         return {
           type: 'decide',
-          decisions: [{ callId, ...pick([approval, approval, { approved: false }]) }],
+          by,
+          decisions: [{ callId, approved, ...(approved && { inputHash, edit, always }) }],
         };
-      }),
+      });
+      if (decided && approved) this.approvals.push(yes);
+    },
     revoke: (pick) => {
       const callId = this.#onCall(pick, () => ({ type: 'revoke' }));
       if (callId) this.neverToRun.add(callId);
@@ -119,13 +143,21 @@ export class World {
       if (outcome === 'retry') this.retried.add(callId);
     },
     passTime: (pick) => {
-      this.now += pick([1, 100, 1000, 4000]);
+      this.now += pick([1, 100, 1000, 4000, 86_400_000, -2000]);
       this.#keep(elapse(this.state, this.now));
     },
     loseWorker: (pick) => {
       const run = pick([this.holder, this.holder, pick(this.runs)]);
       if (run) this.apply({ type: 'lose', ...run });
     },
+    // The reconciler adds a job for a run that has one, or BullMQ hands one out twice.
+    doubleJob: () => {
+      const taken = this.holder && this.apply({ type: 'take', ...this.holder, jobId: 'double', maxSteps: 4 });
+      if (taken?.entries.length) throw new Error('one-continuation: a run was taken twice');
+      if (this.holder) this.apply({ type: 'lose', ...this.holder, jobId: 'double' });
+    },
+    loseJob: () => (this.isJobLost = true),
+    reconcile: () => (this.isJobLost = false),
     handOver: () => this.#report(this.holder, { type: 'handOver' }),
     zombie: (pick) => {
       const run = pick(this.runs.filter((each) => each !== this.holder));
@@ -144,6 +176,7 @@ export class World {
     const turn = this.state.turns.get(turnId);
     const owed = turn && owedRun(turn);
     if (owed) {
+      if (this.isJobLost) return;
       const run = { turnId, runId: owed.id, jobId: `job-${owed.id}` };
       this.now = Math.max(this.now, owed.notBefore);
       if (this.apply({ type: 'take', ...run, maxSteps: 4 }).entries.length > 0) this.runs.push(run);
@@ -203,6 +236,7 @@ export class World {
 
   /** No more faults, and people who answer. */
   heal() {
+    this.isJobLost = false;
     const first = (list) => list[0];
     for (let round = 0; round < 300 && ![...this.state.turns.values()].every(hasEnded); round++) {
       this.now += 1;
@@ -244,7 +278,7 @@ export class World {
     const intended = this.#report(run, intention)
       ?.entries.flatMap(({ facts }) => facts)
       .find(({ type }) => type === 'call.dispatched');
-    if (intended) this.attempts.push({ run, callId, effect, number: intended.attempt });
+    if (intended) this.attempts.push({ run, callId, inputHash, number: intended.attempt });
   }
 
   /** An honest lookup: its final no also keeps the earlier attempts from landing. */
@@ -266,7 +300,7 @@ export class World {
       pick(this.turnIds),
       this.turnIds.at(-1),
     ]);
-    if (turnId) this.apply({ turnId, ...command });
+    return turnId && this.apply({ turnId, ...command }) && turnId;
   }
 
   /** Gives the call's id unless the command was refused. */
