@@ -3,7 +3,7 @@ import { Agent, createServer, request } from 'node:http';
 import { json } from 'node:stream/consumers';
 
 /** The outside world. Its ledger is what really happened. */
-export async function startReceiver(random) {
+export async function startReceiver(random, { slowMs = 0 } = {}) {
   /** The inputs that took effect, by key. */
   const ledger = new Map();
   /** By key, the latest attempt that may no longer land. */
@@ -27,7 +27,7 @@ export async function startReceiver(random) {
       (body) => {
         const reply = JSON.stringify(serve(body));
         // Some time between the effect and its receipt, for a fault to land in.
-        setTimeout(() => response.end(reply), random.below(30));
+        setTimeout(() => response.end(reply), random.below(50) === 0 ? slowMs : random.below(30));
       },
       () => response.destroy(),
     );

@@ -23,7 +23,9 @@ export async function runChaos(
   try {
     const redis = opened(await topologies[topology](), (each) => each.stop());
     const { address, durability } = redis;
-    const receiver = opened(await startReceiver(randomFor(seed, 'receiver')), (each) => each.close());
+    const receiver = opened(await startReceiver(randomFor(seed, 'receiver'), { slowMs: 3000 }), (each) =>
+      each.close(),
+    );
     const crew = opened(await startCrew({ address, durability, receiverPort: receiver.port }), (each) =>
       each.stop(),
     );

@@ -36,6 +36,21 @@ describe.concurrent('expiry', () => {
     expect(pay.runs).toEqual([]);
   });
 
+  test('refuses an approval that was judged in time and reached Redis too late', async ({
+    open,
+    ownRedis,
+  }) => {
+    const tools = { pay: tool({ approval: { expiresInMs: 2000 } }) };
+    const desk = await open({ redis: (await ownRedis()).url, model: scripted(call('pay'), 'Done'), tools });
+    const [asked] = (await desk.ask()).calls;
+    await desk.worker.close();
+    await desk.redis.client('PAUSE', 60_000, 'WRITE');
+    const told = desk.keeper.approve(asked, by).catch((error) => error);
+    await desk.past(asked.expiresAt);
+    await desk.redis.client('UNPAUSE');
+    expect(await told).toEqual(refused('expired'));
+  });
+
   test('fires by itself, and not early, after every process was restarted', async ({ open, ownRedis }) => {
     const server = await ownRedis();
     const desk = await open({ redis: server.url });
