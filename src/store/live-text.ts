@@ -6,8 +6,8 @@ import type { Keys } from './keys.ts';
 import type { Scripts } from './scripts.ts';
 import { encodeWakeup } from './wakeups.ts';
 
-/** For a list whose worker died. Each batch renews it. */
-const TIME_TO_LIVE_MS = 10 * 60_000;
+/** For a list whose worker died. Each batch renews it, even an empty one. */
+export const LIVE_TEXT_MS = 30_000;
 
 const batchSchema = z.array(
   z.object({ type: z.enum(['text', 'reasoning']), offset: z.int(), text: z.string() }),
@@ -27,7 +27,7 @@ export class LiveTexts {
 
   async append(conversationId: string, stepEntry: number, batch: LiveText[]): Promise<void> {
     const { partition, key } = this.#keys.liveText(conversationId, stepEntry);
-    const args = [JSON.stringify(batch), TIME_TO_LIVE_MS, encodeWakeup('text', conversationId)];
+    const args = [JSON.stringify(batch), LIVE_TEXT_MS, encodeWakeup('text', conversationId)];
     await this.#scripts.run('appendLiveText', { partition, keys: [key], args });
   }
 

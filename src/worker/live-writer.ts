@@ -1,5 +1,5 @@
 import type { LiveText } from '../domain/messages.ts';
-import type { LiveTexts } from '../store/live-text.ts';
+import { LIVE_TEXT_MS, type LiveTexts } from '../store/live-text.ts';
 
 /** Tokens of this long share a write. A step that ends sooner costs none. */
 const GATHER_MS = 20;
@@ -12,6 +12,7 @@ export class LiveWriter {
   #gathered: LiveText[] = [];
   #offset = 0;
   #timer: NodeJS.Timeout | undefined;
+  #keepAlive: NodeJS.Timeout | undefined;
   #written: Promise<void> | undefined;
 
   constructor(texts: LiveTexts, conversationId: string, stepEntry: number) {
@@ -32,11 +33,15 @@ export class LiveWriter {
   /** Call it once the journal has the step's end. */
   async close(): Promise<void> {
     clearTimeout(this.#timer);
+    clearInterval(this.#keepAlive);
     await this.#written?.then(() => this.#texts.drop(this.#conversationId, this.#stepEntry)).catch(() => {});
   }
 
   #flush(): void {
+    clearTimeout(this.#timer);
     this.#timer = undefined;
+    // A model can be silent for minutes, and a late watcher still needs the text so far.
+    this.#keepAlive ??= setInterval(() => this.#flush(), LIVE_TEXT_MS / 3);
     this.#written = this.#texts.append(this.#conversationId, this.#stepEntry, this.#gathered).catch(() => {});
     this.#gathered = [];
   }
