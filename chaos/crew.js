@@ -8,7 +8,7 @@ export function spawnWorker(config, onExit = () => {}) {
   const child = fork(new URL('worker.js', import.meta.url), [JSON.stringify(config)], {
     execArgv: ['--expose-gc'],
   });
-  const exited = once(child, 'exit').then(([code]) => onExit(code));
+  const exited = once(child, 'exit').then(([code, signal]) => onExit(signal ?? code));
   const ready = Promise.race([once(child, 'message').then(() => true), exited.then(() => false)]);
   return { child, ready, exited };
 }
@@ -24,9 +24,10 @@ export async function startCrew(config) {
 
   function start(place) {
     const agents = place === 0 ? ['main'] : ['main', 'risky'];
-    workers[place] = spawnWorker({ ...config, agents }, (code) => {
+    workers[place] = spawnWorker({ ...config, agents }, (ending) => {
       if (isStopped) return;
-      if (code !== null && code !== STARTED_DURING_OUTAGE) crashes.push(code);
+      if (place === 0 || !['SIGKILL', 'SIGTERM', STARTED_DURING_OUTAGE].includes(ending))
+        crashes.push(ending);
       start(place);
     });
   }
@@ -43,7 +44,7 @@ export async function startCrew(config) {
   const witness = workers[0];
 
   return {
-    /** The exit codes of workers that ended by themselves. */
+    /** How workers ended that no fault had ended. */
     crashes,
     victim: (random) => readyAt(1 + random.below(2)),
     async witnessHeapBytes() {

@@ -8,7 +8,8 @@ const signalling =
   async ({ crew, random }) => {
     const { child, exited } = await crew.victim(random);
     child.kill(signal);
-    await exited;
+    const hasHung = await Promise.race([exited.then(() => false), setTimeout(60_000, true, { ref: false })]);
+    if (hasHung) throw new Error(`A worker outlived ${signal} by a minute`);
   };
 
 const onAPrimary = (act) => async (scene) => act(scene.random.pick(await scene.redis.primaries()), scene);

@@ -2,6 +2,18 @@
 
 const TURNS_AT_ONCE = 200;
 
+/** Compares the halves of a run of four rounds or more. The bounds are a few times the noise between rounds. */
+export function growthIn(rounds) {
+  const half = Math.floor(rounds.length / 2);
+  const mean = (part, name) => part.reduce((sum, round) => sum + round[name], 0) / part.length;
+  const growth = (name) => mean(rounds.slice(half), name) - mean(rounds.slice(0, half), name);
+  return half < 2
+    ? []
+    : Object.entries({ heapMb: 5, otherKeys: 200 })
+        .filter(([name, most]) => !(growth(name) <= most))
+        .map(([name]) => `${name} grew by ${growth(name)}`);
+}
+
 export async function judge({ keeper, load, ledger, crashes }) {
   const found = {
     'acknowledged write lost': [],
@@ -30,7 +42,18 @@ export async function judge({ keeper, load, ledger, crashes }) {
     );
   }
 
-  async function judgeTurn({ conversationId, turnId, isPoison, approved, stopped, resumed, hasEnded }) {
+  async function judgeTurn({
+    conversationId,
+    turnId,
+    isPoison,
+    approved,
+    stopped,
+    resolved,
+    askedAgain,
+    wasCancelled,
+    resumed,
+    hasEnded,
+  }) {
     const name = `${conversationId}/${turnId}`;
     const turn = await keeper.getTurn({ conversationId, turnId }).catch(() => undefined);
     if (note('acknowledged write lost', !turn, name)) return;
@@ -42,9 +65,16 @@ export async function judge({ keeper, load, ledger, crashes }) {
     );
     note('resumed twice', resumed > 1, name);
 
+    note(
+      'acknowledged write lost',
+      askedAgain.length > 0 || (wasCancelled && turn.status !== 'cancelled'),
+      name,
+    );
     const calls = new Map(turn.calls.map((call) => [call.callId, call]));
     for (const callId of approved)
       note('acknowledged write lost', !calls.get(callId)?.decisions[0]?.approved, `${name}/${callId}`);
+    for (const [callId, outcome] of resolved)
+      note('acknowledged write lost', calls.get(callId)?.status !== outcome, `${name}/${callId}`);
     for (const callId of stopped) {
       note('acknowledged write lost', calls.get(callId)?.attempts !== 0, `${name}/${callId}`);
       note('ran after a denial, revoke or cancel', ledger.has(callId), `${name}/${callId}`);

@@ -74,6 +74,8 @@ export class Load {
       isPoison: context.isPoison ?? false,
       approved: new Set(),
       stopped: new Set(),
+      resolved: new Map(),
+      askedAgain: [],
       resumed: 0,
     };
     this.turns.push(record);
@@ -83,9 +85,17 @@ export class Load {
       const waiting = turn.calls.filter(({ status }) =>
         ['requested', 'unknown', 'conflict'].includes(status),
       );
+      // Deciding it a second time would hide that the first was lost.
+      const wasSettled = ({ callId, status }) =>
+        status === 'requested'
+          ? record.approved.has(callId) || record.stopped.has(callId)
+          : record.resolved.has(callId);
+      record.askedAgain.push(...waiting.filter(wasSettled).map(({ callId }) => callId));
       await Promise.all(
         waiting.map((each) =>
-          each.status === 'requested' ? this.#decide(nextVerdict(), each, record) : this.#resolve(each),
+          each.status === 'requested'
+            ? this.#decide(nextVerdict(), each, record)
+            : this.#resolve(each, record),
         ),
       );
       record.hasEnded = waiting.length === 0 && !['requested', 'blocked'].includes(turn.status);
@@ -116,7 +126,8 @@ export class Load {
     const cancel = () =>
       this.#unlessOvertaken(
         () => this.client.cancel(call),
-        ({ calls }) => {
+        ({ calls, status }) => {
+          record.wasCancelled ||= status !== 'committed';
           for (const each of calls) if (each.attempts === 0) record.stopped.add(each.callId);
         },
       );
@@ -133,11 +144,11 @@ export class Load {
   }
 
   /** As an operator would: ask the receiver, and say what it says. */
-  #resolve(call) {
+  #resolve(call, record) {
     const outcome = this.receiver.settle(call.idempotencyKey, call.attempts) ? 'succeeded' : 'failed';
     return this.#unlessOvertaken(
       () => this.approver.resolve(call, { by: 'operator', outcome }),
-      () => this.resolved++,
+      () => (this.resolved++, record.resolved.set(call.callId, outcome)),
     );
   }
 

@@ -3,7 +3,7 @@ import { pino } from 'pino';
 import { createKeeper } from '../dist/index.js';
 import { startCrew } from './crew.js';
 import { faults } from './faults.js';
-import { judge } from './judge.js';
+import { growthIn, judge } from './judge.js';
 import { Load } from './load.js';
 import { randomFor } from './random.js';
 import { startReceiver } from './receiver.js';
@@ -46,6 +46,7 @@ export async function runChaos(
     );
     await drain(load);
     const found = await judge({ keeper: client, load, ledger: receiver.ledger, crashes: crew.crashes });
+    found['memory or keys grew'] = growthIn(inflicted.rounds);
     const { turns, resolved, repeated } = load;
     return { ...inflicted, found, turns: turns.length, effects: receiver.ledger.size, resolved, repeated };
   } finally {

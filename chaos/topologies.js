@@ -30,6 +30,21 @@ const isPrimary = async ({ client }) => (await client.role())[0] === 'master';
 const replicasOf = async ({ client }) =>
   (await client.info('replication')).match(/state=online/g)?.length ?? 0;
 
+/** Kills a primary that has taken writes which its replica lacks, and brings it back once it is replaced. */
+async function failOver(nodes, primary, isReplacedBy) {
+  const replicaPort = Number((await primary.client.role())[2][0][1]);
+  const replica = nodes.find(({ port }) => port === replicaPort);
+  replica.signal('SIGSTOP');
+  await primary.client.client('KILL', 'TYPE', 'replica');
+  // A script that has to be sent again must not slip past its WAIT.
+  await primary.client.script('FLUSH');
+  await setTimeout(700);
+  await primary.kill();
+  replica.signal('SIGCONT');
+  await until('the replica is promoted', () => isReplacedBy(replica));
+  await primary.restart();
+}
+
 function topology(nodes, { address, durability, others = [], isWhole = async () => true, ...more }) {
   async function primaries() {
     const flags = await Promise.all(nodes.map(isPrimary));
@@ -74,11 +89,8 @@ async function sentinel() {
       const agreed = (await Promise.all(others.map(primaryPort))).every((port) => port === primary.port);
       return !second && agreed && (await replicasOf(primary)) === 1;
     },
-    async failOver(primary) {
-      await primary.kill();
-      await until('the replica is promoted', async () => (await primaryPort(others[0])) !== primary.port);
-      await primary.restart();
-    },
+    failOver: (primary) =>
+      failOver(nodes, primary, async ({ port }) => (await primaryPort(others[0])) === port),
   });
   await arrangement.whole();
   return arrangement;
@@ -115,12 +127,7 @@ async function cluster() {
       const replicas = await Promise.all(primaries.map(replicasOf));
       return states.every((state) => state.includes('cluster_state:ok')) && replicas.join() === '1,1,1';
     },
-    async failOver(primary) {
-      const replicaPort = Number((await primary.client.role())[2][0][1]);
-      await primary.kill();
-      await until('the replica is promoted', () => isPrimary(nodes.find(({ port }) => port === replicaPort)));
-      await primary.restart();
-    },
+    failOver: (primary) => failOver(nodes, primary, isPrimary),
     /** Moves the slot of this hash tag to another primary, a few keys at a time, as redis-cli does. */
     async migrate(tag) {
       const primaries = await arrangement.primaries();

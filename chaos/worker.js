@@ -24,7 +24,7 @@ try {
   });
   process.send('ready');
 } catch (error) {
-  // It started during an outage, and will be started again.
-  if (!error.code) throw error;
+  // It started during an outage or with a replica missing, and will be started again.
+  if (error.code !== 'unavailable' && error.code !== 'unsafe_redis') throw error;
   process.exit(75);
 }

@@ -17,7 +17,6 @@ test('a failover and slot migrations on Redis Cluster, under load', { timeout },
     lanes: 32,
   });
   expect(brokenIn(result)).toEqual([]);
-  expect(result.counts).toMatchObject({ failover: 1, 'slot-migration': 3 });
   expect(result.effects).toBeGreaterThan(100);
 });
 

@@ -1,4 +1,5 @@
 import { randomUUID } from 'node:crypto';
+import { setTimeout } from 'node:timers/promises';
 import { describe, expect, inject, test } from 'vitest';
 import { chaosAgent } from '../chaos/agent.js';
 import { spawnWorker } from '../chaos/crew.js';
@@ -34,7 +35,12 @@ const casts = {
     });
     await worker.ready;
     const kill = () => (worker.child.kill('SIGKILL'), worker.exited);
-    return { client: await connect(), kill, onCut: () => kill().then(connect).then(serve) };
+    return {
+      client: await connect(),
+      kill,
+      onCut: () => kill().then(connect).then(serve),
+      killsWorker: true,
+    };
   },
   async "a worker's connections drop"({ connect, serve, proxied }) {
     await serve(await connect(proxied));
@@ -73,7 +79,7 @@ async function cutAt(nth, cast, lands) {
       keepers.push(createKeeper({ ...direct, redis: options?.redis ?? direct.redis, logger: silent })) - 1
     ];
   const serve = (keeper) => keeper.startWorker({ agents: { main: chaosAgent(receiver.port) } });
-  const { client, kill, onCut } = await cast({
+  const { client, kill, onCut, killsWorker } = await cast({
     connect,
     serve,
     receiver,
@@ -83,9 +89,15 @@ async function cutAt(nth, cast, lands) {
     let seen = 0;
     proxy.cutAt((command) => isOfTheTurn(command) && ++seen === nth, { lands, onCut });
     const load = new Load({ client, approver: client, receiver });
-    await load.play({ agent: 'main', conversationId: 'c', turnId: 't' }, { calls }, () => 'approve');
+    const playing = load.play(
+      { agent: 'main', conversationId: 'c', turnId: 't' },
+      { calls },
+      () => 'approve',
+    );
+    // A turn that is stuck goes to the judge too.
+    await Promise.race([playing, setTimeout(60_000, undefined, { ref: false })]);
     proxy.cutAt(() => false, {});
-    await proxy.cut;
+    await Promise.resolve(proxy.cut);
 
     const keeper = await connect();
     const found = Object.entries(await judge({ keeper, load, ledger: receiver.ledger, crashes: [] }));
@@ -93,10 +105,10 @@ async function cutAt(nth, cast, lands) {
       found.filter(([, examples]) => examples.length > 0),
       `cut at ${nth}`,
     ).toEqual([]);
-    // Only a `once` call with no lookup may end up not having happened.
+    // Only a worker's death may cost an attempt, and only a `once` call with no lookup may then not happen.
     const turn = await keeper.getTurn({ conversationId: 'c', turnId: 't' });
-    const unfinished = turn.calls.filter(
-      ({ status, toolName }) => status !== 'succeeded' && toolName !== 'once',
+    const unfinished = turn.calls.filter(({ status, toolName, attempts }) =>
+      killsWorker ? status !== 'succeeded' && toolName !== 'once' : status !== 'succeeded' || attempts > 1,
     );
     expect([turn.status, unfinished], `cut at ${nth}`).toEqual(['committed', []]);
     return proxy.cut !== undefined;

@@ -39,15 +39,14 @@ describe.concurrent('durability', () => {
     expect(await desk.submit()).toMatchObject({ status: 'queued' });
   });
 
-  test('with replicas, acknowledges only what they have, repeats included', async ({ open, ownRedis }) => {
+  test('with replicas, shows, confirms and dispatches only what they have', async ({ open, ownRedis }) => {
     const primary = await ownRedis({ 'repl-diskless-sync-delay': '0' });
     const options = { redis: primary.url, durability: { replicas: 1 } };
     await expect(open(options)).rejects.toMatchObject({ code: 'unsafe_redis' });
     const replica = await ownRedis({ replicaof: `127.0.0.1 ${primary.port}` });
     const { redis } = await open({ redis: primary.url, durability: 'unchecked' });
-    await until('the replica is in sync', async () =>
-      (await redis.info('replication')).includes('state=online'),
-    );
+    const isInSync = async () => (await redis.info('replication')).includes('state=online');
+    await until('the replica is in sync', isInSync);
     await expect(open({ redis: primary.url })).rejects.toThrow('a failover could lose an approval');
 
     const pay = tool();
@@ -55,11 +54,17 @@ describe.concurrent('durability', () => {
     expect(await desk.ended(await desk.approved())).toMatchObject({ status: 'committed' });
     const turn = await desk.ask();
     await replica.kill();
-    for (const _ of ['first', 'repeat']) {
-      await expect(desk.keeper.approve(turn.calls[0], by)).rejects.toMatchObject({ code: 'unavailable' });
-    }
+    // Another keeper's approval, which no replica has, is neither shown, nor confirmed, nor acted on.
+    await (await desk.another({ durability: 'unchecked' })).approve(turn.calls[0], by);
+    const told = await Promise.allSettled([
+      desk.keeper.approve(turn.calls[0], by),
+      desk.keeper.getTurn(turn),
+      desk.keeper.watch('c1').next(),
+    ]);
+    expect(told.map(({ reason }) => reason?.code)).toEqual(['unavailable', 'unavailable', 'unavailable']);
     expect(pay.runs).toHaveLength(1);
     await replica.restart();
+    await until('the replica is in sync', isInSync);
     await desk.ended(turn);
     expect(pay.runs).toHaveLength(2);
   });

@@ -114,8 +114,7 @@ export class Actor {
       this.#hydrated = undefined;
       return;
     }
-    // Where replicas count, "already done" may be said only once they have it too.
-    if (!changesNothing || (store.waitsForReplicas && before.conversation)) {
+    if (!changesNothing) {
       const change = changeOf(before, commands.slice(0, served.length), judged, now);
       if ((await this.#commit(change, served)) !== 'stored') return this.#loseRace(served);
       this.#observe(judged.state, judged.entries);

@@ -31,7 +31,6 @@ export function changeOf(
 
 function wakeupsFor(before: ConversationState, after: ConversationState, commands: Command[]): Wakeup[] {
   const turns = changed(after.turns, before.turns);
-  if (turns.length === 0) return [];
   // A new deadline matters to `wait` too: it may be all that ends the turn.
   const mayRest = turns.some(([, turn]) => isAtRest(turn) || turn.deadline !== undefined);
   const isRunsOwn =

@@ -86,7 +86,7 @@ async function* follow(store: Store, conversationId: string, follower: Follower,
       (await alarm.read(() =>
         Promise.all([
           stepEntry === undefined ? [] : store.liveTexts.read(conversationId, stepEntry, live.batchesRead),
-          store.journal.read(conversationId, nextEntry, nextEntry + PAGE),
+          store.journal.readOn(conversationId, nextEntry),
         ]),
       )) ?? [];
     for (const entry of entries) yield* follower.entry(entry);

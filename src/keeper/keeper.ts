@@ -26,9 +26,9 @@ export async function createKeeper(options?: KeeperOptions): Promise<Keeper> {
   } = parse(keeperOptionsSchema, options, 'options');
 
   const store = await openStore({ redis, namespace, durability, logger });
-  const { connection, keys, clock } = store;
+  const { queueConnection, keys, clock } = store;
   const jobs = new Jobs({
-    connection: connection.redis,
+    connection: queueConnection.redis,
     prefix: keys.queuePrefix,
     logger,
     now: () => clock.now(),

@@ -58,7 +58,7 @@ function encode(keys: Keys, change: Change): ScriptRequest {
       before.version,
       mark,
       validUntil === Infinity ? 0 : validUntil,
-      entries.length === 0 ? [] : entries.with(0, entry),
+      entries.with(0, entry),
       changedFields(change),
       [...indexes.values()],
       wakeups.map((wakeup) => encodeWakeup(wakeup, before.conversationId)).join(' '),
@@ -79,7 +79,7 @@ function byIndex(changes: IndexChange[]) {
 
 function changedFields({ before, after, at, workingSet }: Change): string[] {
   const fields = [field.head, encodeHead(after), field.workingSet, fieldsOf(workingSet).join(' ')];
-  if (after.version > before.version) fields.push(field.updatedAt, String(at));
+  fields.push(field.updatedAt, String(at));
   if (after.conversation !== before.conversation) {
     fields.push(field.conversation, JSON.stringify(after.conversation));
   }

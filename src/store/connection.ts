@@ -17,6 +17,9 @@ const SOCKET_TIMEOUT_MS = 12_000;
 const overrides = {
   maxRetriesPerRequest: 0,
   enableOfflineQueue: true,
+  autoResendUnfulfilledCommands: false,
+  // A demoted primary keeps its sockets open, and its address now leads elsewhere.
+  reconnectOnError: (error: Error) => error.message.startsWith('READONLY'),
   autoResubscribe: false,
   lazyConnect: false,
   socketTimeout: SOCKET_TIMEOUT_MS,
@@ -145,5 +148,5 @@ function connect(source: RedisSource): RedisClient {
   if (!isCluster(source)) return source.duplicate(overrides);
   const { retryStrategy: _, enableOfflineQueue, ...perNode } = overrides;
   const redisOptions = { ...source.options.redisOptions, ...perNode };
-  return source.duplicate([], { lazyConnect: false, enableOfflineQueue, redisOptions });
+  return source.duplicate([], { lazyConnect: false, scaleReads: 'master', enableOfflineQueue, redisOptions });
 }

@@ -15,30 +15,39 @@ const FSYNC_SETTINGS = [
 
 /** Holds Redis to the durability that was asked for, again after each reconnection. */
 export class DurabilityCheck {
-  readonly durability: Durability;
+  readonly #durability: Durability;
   readonly #connection: Connection;
-  #passedEpoch = -1;
+  /** The sockets whose server has passed. Behind a new socket there may be another server. */
+  readonly #passed = new WeakSet<object>();
+  #isFirst = true;
 
   constructor(connection: Connection, durability: Durability) {
     this.#connection = connection;
-    this.durability = durability;
+    this.#durability = durability;
   }
 
   get isDue(): boolean {
-    return this.#passedEpoch !== this.#connection.epoch;
+    return this.#isFirst || this.#unchecked().length > 0;
   }
 
   /** Throws 'unsafe_redis'. Call it inside a request. */
   async run(): Promise<void> {
-    const { redis, epoch, address } = this.#connection;
+    const { redis, address } = this.#connection;
     // A cluster knows its nodes only once it has answered.
-    if (isCluster(redis)) await redis.ping();
-    for (const node of isCluster(redis) ? redis.nodes('master') : [redis]) {
-      const flaw = await flawOf(node, this.durability, this.#passedEpoch < 0);
+    if (isCluster(redis) && redis.status !== 'ready') await redis.ping();
+    for (const node of this.#unchecked()) {
+      const flaw = await flawOf(node, this.#durability, this.#isFirst);
       const where = isCluster(redis) ? `${node.options.host}:${node.options.port}` : address;
       if (flaw) throw new KeeperError('unsafe_redis', `Redis at ${where} ${flaw}.`);
+      this.#passed.add(node.stream);
     }
-    this.#passedEpoch = epoch;
+    this.#isFirst = false;
+  }
+
+  #unchecked(): Redis[] {
+    const { redis } = this.#connection;
+    const primaries = isCluster(redis) ? redis.nodes('master') : [redis];
+    return primaries.filter((node) => node.status !== 'ready' || !this.#passed.has(node.stream));
   }
 }
 

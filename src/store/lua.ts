@@ -42,10 +42,8 @@ local function serve(head, version, operationMark, validUntil, entries, fields, 
   if failed(found) or failed(length) or not indexesAreSound then return 'corrupt' end
   if (found or '') ~= head then
     local entry = redis.call('LINDEX', journal, version)
-    if not (found and entry and string.sub(entry, 1, #operationMark) == operationMark) then return 'lost_race' end
-    -- Our own replay. It writes, so that a WAIT on this connection covers the first time too.
-    redis.call('HSET', records, 'head', found)
-    return 'stored'
+    local isOurReplay = found and entry and string.sub(entry, 1, #operationMark) == operationMark
+    return isOurReplay and 'stored' or 'lost_race'
   end
   if length ~= version then return 'corrupt' end
   if validUntil > 0 and now >= validUntil then return 'too_late' end
@@ -56,7 +54,7 @@ local function serve(head, version, operationMark, validUntil, entries, fields, 
     callWith('ZREM', indexes[at], change[1])
     callWith('ZADD', indexes[at], change[2])
   end
-  if wakeup ~= '' then wakeups[#wakeups + 1] = wakeup end
+  wakeups[#wakeups + 1] = wakeup
   return 'stored'
 end`;
 

@@ -1,9 +1,9 @@
 import { corruptRecord } from '../domain/errors.ts';
 import type { ConversationState, RecordIds } from '../domain/records.ts';
 import { decodeRecords, field, fieldsOf, type Records as Decoded } from './codec.ts';
-import type { Connection } from './connection.ts';
-import { type Journal, readKey } from './journal.ts';
+import type { Journal } from './journal.ts';
 import { type Keys, shortId } from './keys.ts';
+import type { Reader } from './reader.ts';
 import type { Scripts } from './scripts.ts';
 import { encodeWakeup } from './wakeups.ts';
 
@@ -13,13 +13,13 @@ const ALWAYS = [field.head, field.damaged, field.conversation];
 
 /** Reads a conversation's snapshots, each read as of one moment. */
 export class Records {
-  readonly #connection: Connection;
+  readonly #reader: Reader;
   readonly #keys: Keys;
   readonly #scripts: Scripts;
   readonly #journal: Journal;
 
-  constructor(connection: Connection, keys: Keys, scripts: Scripts, journal: Journal) {
-    this.#connection = connection;
+  constructor(reader: Reader, keys: Keys, scripts: Scripts, journal: Journal) {
+    this.#reader = reader;
     this.#keys = keys;
     this.#scripts = scripts;
     this.#journal = journal;
@@ -39,9 +39,10 @@ export class Records {
 
   /** For a view: the named records alone. */
   async read(conversationId: string, ids: RecordIds): Promise<ConversationState & { updatedAt?: number }> {
-    const { records } = this.#keys.conversation(conversationId);
     const names = [...ALWAYS, field.updatedAt, ...fieldsOf(ids)];
-    const values = await readKey(this.#connection, conversationId, (redis) => redis.hmget(records, ...names));
+    const values = await this.#reader.latest(conversationId, (redis, { records }) =>
+      redis.hmget(records, ...names),
+    );
     return this.#stateFrom(
       conversationId,
       names.map((name, at) => [name, values[at] ?? null]),
@@ -49,15 +50,13 @@ export class Records {
   }
 
   async readAll(conversationId: string): Promise<Decoded> {
-    const { records } = this.#keys.conversation(conversationId);
-    const fields = await readKey(this.#connection, conversationId, (redis) => redis.hgetall(records));
+    const fields = await this.#reader.latest(conversationId, (redis, { records }) => redis.hgetall(records));
     return decodeRecords(conversationId, Object.entries(fields));
   }
 
   /** Points every later load and read at a bad entry, which they would not otherwise come across. */
   async markDamaged(conversationId: string, index: number): Promise<void> {
-    const { records } = this.#keys.conversation(conversationId);
-    await this.#connection.request(async (redis) => {
+    await this.#reader.known(conversationId, async (redis, { records }) => {
       await redis.hset(records, field.damaged, index);
       await redis.publish(this.#keys.wakeups, encodeWakeup('rest', conversationId));
     });

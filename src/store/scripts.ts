@@ -1,11 +1,11 @@
 import { Packr } from 'msgpackr';
 import { batched } from '../domain/batch.ts';
-import { KeeperError } from '../domain/errors.ts';
 import type { Clock } from './clock.ts';
-import type { Connection, RedisClient } from './connection.ts';
+import type { Connection } from './connection.ts';
 import type { DurabilityCheck } from './durability.ts';
 import type { Keys } from './keys.ts';
 import { lua } from './lua.ts';
+import type { Replication } from './replication.ts';
 
 type ScriptName = keyof typeof lua;
 type Arg = string | number | Buffer;
@@ -19,11 +19,10 @@ export interface ScriptRequest {
   args: Packed[];
 }
 
-/** The methods that defineCommand adds to a client and its pipelines. */
-type WithScripts<Result> = Record<ScriptName, (args: Arg[]) => Result>;
+/** The methods that defineCommand adds to a client. */
+type WithScripts = Record<ScriptName, (args: Arg[]) => Promise<Reply>>;
 
-const DURABLE: ReadonlySet<ScriptName> = new Set(['commit', 'commitNewWork']);
-const REPLICA_WAIT_MS = 2000;
+const COMMITS: ReadonlySet<ScriptName> = new Set(['commit', 'commitNewWork']);
 
 const packr = new Packr({ useRecords: false });
 
@@ -44,10 +43,18 @@ export class Scripts {
   readonly #connection: Connection;
   readonly #keys: Keys;
   readonly #clock: Clock;
+  readonly #replication: Replication;
   readonly #check: DurabilityCheck;
   readonly #batches = {} as Record<ScriptName, (group: string, request: ScriptRequest) => Promise<unknown>>;
 
-  constructor(connection: Connection, keys: Keys, clock: Clock, check: DurabilityCheck) {
+  constructor(
+    connection: Connection,
+    keys: Keys,
+    clock: Clock,
+    check: DurabilityCheck,
+    replication: Replication,
+  ) {
+    this.#replication = replication;
     this.#connection = connection;
     this.#keys = keys;
     this.#clock = clock;
@@ -56,10 +63,6 @@ export class Scripts {
       connection.redis.defineCommand(name, { lua: lua[name] });
       this.#batches[name] = batched((requests) => this.#send(name, requests), BATCH);
     }
-  }
-
-  get waitsForReplicas(): boolean {
-    return typeof this.#check.durability === 'object';
   }
 
   run<Result>(name: ScriptName, request: ScriptRequest): Promise<Result> {
@@ -75,37 +78,20 @@ export class Scripts {
       this.#keys.wakeups,
       packr.pack(requests.map((request) => request.args)),
     ];
+    const isCommit = COMMITS.has(name);
+    const isConfirmed = this.#replication.isOn && (isCommit || name === 'load');
     return this.#connection.request(async (redis) => {
-      const isDurable = DURABLE.has(name);
-      if (isDurable && this.#check.isDue) await this.#check.run();
-      const { durability } = this.#check;
+      if (isCommit && this.#check.isDue) await this.#check.run();
       const sentAt = performance.now();
-      const [nowMs, ...results] = await (isDurable && typeof durability === 'object'
-        ? replicated(redis, name, args, durability.replicas)
-        : (redis as unknown as WithScripts<Promise<Reply>>)[name](args));
+      // By its text: after NOSCRIPT, ioredis would send a script again behind the WAIT that was to cover it.
+      const [nowMs, ...results] = await (isConfirmed
+        ? this.#replication.confirm(
+            requests[0]?.partition ?? 0,
+            (each) => each.call('eval', lua[name], ...args) as Promise<Reply>,
+          )
+        : (redis as unknown as WithScripts)[name](args));
       this.#clock.correct(nowMs, sentAt);
       return results;
     });
   }
-}
-
-/** WAIT speaks only for writes on its own unbroken connection. One pipeline gives that, or fails whole. */
-async function replicated(
-  redis: RedisClient,
-  name: ScriptName,
-  args: Arg[],
-  replicas: number,
-): Promise<Reply> {
-  const pipeline = redis.pipeline();
-  (pipeline as unknown as WithScripts<unknown>)[name](args);
-  const replies = (await pipeline.wait(replicas, REPLICA_WAIT_MS).exec()) ?? [];
-  const [reply, reached] = replies.map(([error, value]) => {
-    if (error) throw error;
-    return value;
-  });
-  if ((reached as number) >= replicas) return reply as Reply;
-  throw new KeeperError(
-    'unavailable',
-    `A write reached ${reached as number} of ${replicas} replicas. Check them. It may have landed, and repeating it is safe.`,
-  );
 }

@@ -9,7 +9,9 @@ import { Journal } from './journal.ts';
 import type { Keys } from './keys.ts';
 import { Listings } from './listings.ts';
 import { LiveTexts } from './live-text.ts';
+import { Reader } from './reader.ts';
 import { Records } from './records.ts';
+import { Replication } from './replication.ts';
 import { Roster } from './roster.ts';
 import { Schedules } from './schedules.ts';
 import { Schemas } from './schemas.ts';
@@ -18,6 +20,8 @@ import { Wakeups } from './wakeups.ts';
 
 export interface Store {
   connection: Connection;
+  /** For BullMQ, whose locks must not queue up behind a WAIT. */
+  queueConnection: Connection;
   keys: Keys;
   clock: Clock;
   records: Records;
@@ -28,8 +32,6 @@ export interface Store {
   roster: Roster;
   liveTexts: LiveTexts;
   wakeups: Wakeups;
-  /** If so, what a read finds may not be durable yet. */
-  waitsForReplicas: boolean;
   /** Throws 'unsafe_redis'. Commits check by themselves. */
   checkDurability(): Promise<void>;
   prepareCommit(change: Change): Commit;
@@ -53,35 +55,54 @@ export async function openStore({ redis, namespace, durability, logger }: StoreO
         // A user who cannot write acknowledges nothing, so has nothing to lose.
         if (!hasCode(error, 'unsafe_redis') || (await mayWrite(connection, namespace))) throw error;
       });
-    return assemble(connection, await openNamespace(connection, namespace), check);
+    const replicas = typeof durability === 'object' ? durability.replicas : 0;
+    const mayConfirm = replicas > 0 && (await mayWrite(connection, namespace));
+    return assemble(connection, await openNamespace(connection, namespace), check, {
+      writes: replicas,
+      reads: mayConfirm ? replicas : 0,
+    });
   } catch (error) {
     connection.close();
     throw error;
   }
 }
 
-function assemble(connection: Connection, keys: Keys, check: DurabilityCheck): Store {
+function assemble(
+  connection: Connection,
+  keys: Keys,
+  check: DurabilityCheck,
+  replicas: { writes: number; reads: number },
+): Store {
   const clock = new Clock(connection);
-  const scripts = new Scripts(connection, keys, clock, check);
-  const journal = new Journal(connection, keys);
+  const scripts = new Scripts(
+    connection,
+    keys,
+    clock,
+    check,
+    new Replication(connection, keys, replicas.writes),
+  );
+  const reader = new Reader(connection, keys, new Replication(connection, keys, replicas.reads));
+  const journal = new Journal(reader);
+  const queueConnection = replicas.writes > 0 ? connection.another() : connection;
   const wakeups = new Wakeups(connection, keys.wakeups);
   return {
     connection,
+    queueConnection,
     keys,
     clock,
     journal,
     wakeups,
-    records: new Records(connection, keys, scripts, journal),
+    records: new Records(reader, keys, scripts, journal),
     listings: new Listings(connection, keys),
     schedules: new Schedules(connection, keys, scripts),
     schemas: new Schemas(connection, keys),
     roster: new Roster(connection, keys, clock),
     liveTexts: new LiveTexts(connection, keys, scripts),
-    waitsForReplicas: scripts.waitsForReplicas,
     checkDurability: () => connection.request(() => check.run()),
     prepareCommit: (change) => prepareCommit(scripts, keys, change),
     close() {
       connection.close();
+      queueConnection.close();
       wakeups.close();
     },
   };

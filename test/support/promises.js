@@ -69,7 +69,7 @@ export function checkAtTheEnd(world) {
     const { callId, delivery, resolution, inputHash } = call.context;
     const sent = world.attempts.filter((each) => each.callId === callId);
     const effects = delivery?.effect === 'read' ? 0 : world.effects.filter((id) => id === callId).length;
-    const mayRun = !world.neverToRun.has(callId) && world.hadApproval(call.context);
+    const mayRun = !world.neverToRun.has(callId) && sent.every(({ wasApproved }) => wasApproved);
     holds('approved-is-what-runs', sent.length === 0 || mayRun, `${callId} ran`);
     holds(
       'approved-is-what-runs',

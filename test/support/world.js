@@ -78,12 +78,15 @@ export class World {
     return this.runs.find(({ turnId, runId }) => isHeldBy(this.state.turns.get(turnId), runId));
   }
 
-  /** Whether enough different people said yes to this input, or `always` to this tool. */
-  hadApproval({ callId, toolName, inputHash }) {
-    const { gated, rule } = TOOLS[toolName];
+  /** Whether enough of the right people have said yes to this input, or an `always` that still stands. */
+  #hasApproval({ callId, turnId, toolName }, inputHash) {
+    const { gated, rule = {} } = TOOLS[toolName];
+    const { requester } = this.state.turns.get(turnId).context;
     const isFor = (yes) =>
       (yes.always && yes.toolName === toolName) || (yes.callId === callId && yes.inputHash === inputHash);
-    return !gated || new Set(this.approvals.filter(isFor).map(({ by }) => by)).size >= (rule?.quorum ?? 1);
+    const counts = ({ id, roles }) => (!rule.roles || roles) && !(rule.excludeRequester && id === requester);
+    const people = new Set(this.approvals.filter(isFor).map(({ by }) => by));
+    return !gated || [...people].filter(counts).length >= (rule.quorum ?? 1);
   }
 
   /** What can happen. Each takes `pick`, which chooses from a list, and does nothing if it cannot apply. */
@@ -111,15 +114,18 @@ export class World {
       for (const { context } of unsent) this.neverToRun.add(context.callId);
     },
     retry: (pick) => this.#onTurn(pick, { type: 'retry' }),
-    revokeGrant: (pick) =>
-      this.apply({ type: 'revokeGrant', agent: 'a', toolName: pick(['gated', 'strict']), by: PEOPLE[0] }),
+    revokeGrant: (pick) => {
+      const toolName = pick(['gated', 'strict']);
+      this.apply({ type: 'revokeGrant', agent: 'a', toolName, by: PEOPLE[0] });
+      for (const yes of this.approvals) yes.always &&= yes.toolName !== toolName;
+    },
     decide: (pick) => {
       const input = pick([undefined, undefined, { n: pick([1, 2]) }]);
       const edit = input && { input, inputHash: hashOf(input) };
       const [approved, always, by] = [pick([true, true, false]), pick([false, false, true]), pick(PEOPLE)];
       let yes;
       const decided = this.#onCall(pick, ({ callId, toolName, inputHash }) => {
-        yes = { callId, toolName, inputHash: edit?.inputHash ?? inputHash, always, by: by.id };
+        yes = { callId, toolName, inputHash: edit?.inputHash ?? inputHash, always, by };
         return {
           type: 'decide',
           by,
@@ -156,6 +162,7 @@ export class World {
       if (taken?.entries.length) throw new Error('one-continuation: a run was taken twice');
       if (this.holder) this.apply({ type: 'lose', ...this.holder, jobId: 'double' });
     },
+    // To the machines, a lost job is only a run that nobody takes for a while.
     loseJob: () => (this.isJobLost = true),
     reconcile: () => (this.isJobLost = false),
     handOver: () => this.#report(this.holder, { type: 'handOver' }),
@@ -263,7 +270,8 @@ export class World {
     return this.#report(run, { type: 'propose', parts, call });
   }
 
-  #dispatch(run, { callId, toolName, inputHash, originalHash: edited }) {
+  #dispatch(run, call) {
+    const { callId, toolName, inputHash, originalHash: edited } = call;
     const { effect = 'once', rule } = TOOLS[toolName];
     const delivery = { effect, timeoutMs: 1000, attempts: 2, backoffMs: 10, withinMs: 3000 };
     const tier = edited && inputHash === hashOf({ n: 2 }) ? { roles: ['lead'] } : rule;
@@ -278,7 +286,14 @@ export class World {
     const intended = this.#report(run, intention)
       ?.entries.flatMap(({ facts }) => facts)
       .find(({ type }) => type === 'call.dispatched');
-    if (intended) this.attempts.push({ run, callId, inputHash, number: intended.attempt });
+    if (intended)
+      this.attempts.push({
+        run,
+        callId,
+        inputHash,
+        number: intended.attempt,
+        wasApproved: this.#hasApproval(call, inputHash),
+      });
   }
 
   /** An honest lookup: its final no also keeps the earlier attempts from landing. */

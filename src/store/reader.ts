@@ -1,0 +1,36 @@
+import { corruptRecord } from '../domain/errors.ts';
+import type { Connection } from './connection.ts';
+import type { ConversationKeys, Keys } from './keys.ts';
+import type { Ask, Replication } from './replication.ts';
+
+type Read<Reply> = (redis: Parameters<Ask<Reply>>[0], keys: ConversationKeys) => Promise<Reply>;
+
+/** Reads a conversation's keys by plain commands, so that a user who may not write can too. */
+export class Reader {
+  readonly #connection: Connection;
+  readonly #keys: Keys;
+  readonly #replication: Replication;
+
+  constructor(connection: Connection, keys: Keys, replication: Replication) {
+    this.#connection = connection;
+    this.#keys = keys;
+    this.#replication = replication;
+  }
+
+  /** For what may have been written a moment ago. */
+  latest<Reply>(conversationId: string, read: Read<Reply>): Promise<Reply> {
+    return this.known(conversationId, (_, keys) =>
+      this.#replication.confirm(keys.partition, (redis) => read(redis, keys)),
+    );
+  }
+
+  /** For what a record that was already read points to. */
+  known<Reply>(conversationId: string, read: Read<Reply>): Promise<Reply> {
+    return this.#connection.request((redis) =>
+      read(redis, this.#keys.conversation(conversationId)).catch((error: Error) => {
+        const isWrongType = error.message.startsWith('WRONGTYPE');
+        throw isWrongType ? corruptRecord(conversationId, 'one of its keys has the wrong type') : error;
+      }),
+    );
+  }
+}
