@@ -124,7 +124,7 @@ export class Run implements Started {
 
   async #perform(scope: Scope, task: Task): Promise<unknown> {
     await this.#catchUp();
-    if (this.#isStopping) return undefined;
+    if (this.#isStopping || !this.#heldTurn()) return undefined;
     if (task.kind === 'step') return runModelStep(scope, task.step);
     return (task.kind === 'dispatch' ? dispatchCall : lookUpCall)(scope, task.call.context);
   }

@@ -27,6 +27,8 @@ const TOOLS = {
 };
 const output = (value) => storableOutput(value, limits);
 
+const evidenceOf = ({ attempts, receipts = 0 }) => ({ attempts: attempts.length, receipts });
+
 export class World {
   now = 1e12;
   state = { conversationId: 'c', incarnation: 'i', version: 0, turns: new Map(), calls: new Map() };
@@ -141,10 +143,11 @@ export class World {
     answer: (pick) => this.#onCall(pick, () => ({ type: 'answer', result: output(pick([1, 2])) })),
     resolve: (pick) => {
       const outcome = pick(['succeeded', 'failed', 'retry', 'retry']);
-      const callId = this.#onCall(pick, ({ attempts }) => ({
+      const callId = this.#onCall(pick, (call) => ({
         type: 'resolve',
         outcome,
-        attempts: attempts.length,
+        ...evidenceOf(call),
+        ...pick([{}, { receipts: undefined }]),
       }));
       if (outcome === 'retry') this.retried.add(callId);
     },
@@ -251,7 +254,7 @@ export class World {
       for (const { context } of this.calls.filter(needsSomeone)) {
         const named = { turnId: context.turnId, callId: context.callId, by: PEOPLE[0] };
         this.apply({ type: 'revoke', ...named });
-        this.apply({ type: 'resolve', outcome: 'succeeded', attempts: context.attempts.length, ...named });
+        this.apply({ type: 'resolve', outcome: 'succeeded', ...evidenceOf(context), ...named });
       }
       this.work(first);
     }
