@@ -3,7 +3,8 @@ import { fork } from 'node:child_process';
 import { randomUUID } from 'node:crypto';
 import { once } from 'node:events';
 import { setTimeout } from 'node:timers/promises';
-import { nextFact, onFreshRedis, sampled, timed } from './stage.js';
+import { nextFact } from '../test/support/signals.js';
+import { onFreshRedis, sampled, timed } from './stage.js';
 
 export const reactions = () =>
   onFreshRedis(async ({ keeper, redis, url }) => {

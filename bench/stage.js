@@ -39,10 +39,3 @@ export async function timed(work) {
   await work();
   return performance.now() - from;
 }
-
-export async function nextFact(keeper, { conversationId }, type, nth = 1) {
-  let seen = 0;
-  for await (const { fact } of keeper.watch(conversationId))
-    if (fact?.type === type && ++seen === nth) return fact;
-  throw new Error(`The watch ended before ${type}`);
-}

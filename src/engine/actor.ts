@@ -109,16 +109,15 @@ export class Actor {
     const now = store.clock.now();
     const judged = judge(before, commands, { now, limits });
     const served = batch.slice(0, judged.verdicts.length);
-    const changesNothing = judged.entries.length === 0;
-    if (changesNothing && isGuess) {
-      this.#hydrated = undefined;
-      return;
-    }
-    if (!changesNothing) {
+    if (judged.entries.length > 0) {
       const change = changeOf(before, commands.slice(0, served.length), judged, now);
       if ((await this.#commit(change, served)) !== 'stored') return this.#loseRace(served);
       this.#observe(judged.state, judged.entries);
       await this.#offer(change);
+    } else if (isGuess) {
+      // With no commit to confirm the guess, the commands are judged again on a fresh load.
+      this.#hydrated = undefined;
+      return;
     }
     this.#answer(served, judged);
   }

@@ -52,7 +52,7 @@ export async function projectCall(store: Store, present: Present, callId: string
 }
 
 /** Reads only what the caller does not already hold. */
-export async function entriesIn(
+async function entriesIn(
   store: Store,
   { state, entries, isProjected }: Present,
   spans: Spans,

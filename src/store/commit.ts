@@ -78,8 +78,14 @@ function byIndex(changes: IndexChange[]) {
 }
 
 function changedFields({ before, after, at, workingSet }: Change): string[] {
-  const fields = [field.head, encodeHead(after), field.workingSet, fieldsOf(workingSet).join(' ')];
-  fields.push(field.updatedAt, String(at));
+  const fields = [
+    field.head,
+    encodeHead(after),
+    field.workingSet,
+    fieldsOf(workingSet).join(' '),
+    field.updatedAt,
+    String(at),
+  ];
   if (after.conversation !== before.conversation) {
     fields.push(field.conversation, JSON.stringify(after.conversation));
   }

@@ -1,9 +1,10 @@
+import type { RedisCommander } from 'ioredis';
 import { corruptRecord } from '../domain/errors.ts';
 import type { Connection } from './connection.ts';
 import type { ConversationKeys, Keys } from './keys.ts';
-import type { Ask, Replication } from './replication.ts';
+import type { Replication } from './replication.ts';
 
-type Read<Reply> = (redis: Parameters<Ask<Reply>>[0], keys: ConversationKeys) => Promise<Reply>;
+type Read<Reply> = (redis: RedisCommander, keys: ConversationKeys) => Promise<Reply>;
 
 /** Reads a conversation's keys by plain commands, so that a user who may not write can too. */
 export class Reader {

@@ -5,7 +5,7 @@ import { type Connection, isCluster } from './connection.ts';
 import type { Keys } from './keys.ts';
 
 /** Sends exactly one command, on a client or in a pipeline. */
-export type Ask<Reply> = (redis: RedisCommander) => Promise<Reply>;
+type Ask<Reply> = (redis: RedisCommander) => Promise<Reply>;
 type Answer = [error: Error | null, reply: unknown];
 
 const REPLICA_WAIT_MS = 2000;

@@ -8,6 +8,8 @@ type ReceiptEvent = Pick<Receipt, 'attempt' | 'result'>;
 
 const isInDoubt = ({ outcome }: Attempt) => outcome === 'silent' || outcome === 'broke';
 const isReceipted = ({ outcome }: Attempt) => outcome === 'succeeded' || outcome === 'failed';
+const attemptsBeside = (call: Call, attempt: number) =>
+  call.attempts.filter((_, index) => index !== attempt - 1);
 
 export const isRead = (call: Call) => call.delivery?.effect === 'read';
 
@@ -45,7 +47,7 @@ export function addsNothing(call: Call, { attempt }: ReceiptEvent): boolean {
 
 /** A failure speaks for its own attempt alone, so it settles a call only when no other can have happened. */
 export function provesNoEffect(call: Call, { attempt, result }: ReceiptEvent): boolean {
-  const others = call.attempts.filter((_, index) => index !== attempt - 1);
+  const others = attemptsBeside(call, attempt);
   return (
     result.outcome === 'failed' &&
     others.every(({ outcome }) => outcome === 'failed' || outcome === 'ruledOut')
@@ -61,7 +63,7 @@ export function objectionToSuccess(call: Call, receipt: ReceiptEvent): string | 
       ? `The call was taken to have succeeded, but attempt ${attempt} reported: ${result.error}`
       : undefined;
   }
-  const others = call.attempts.filter((_, index) => index !== attempt - 1);
+  const others = attemptsBeside(call, attempt);
   // What lookup found may be this very attempt, unless it had already been ruled out.
   const wasRuledOut = call.attempts[attempt - 1]?.outcome === 'ruledOut';
   const rivals = others.filter((a) => a.outcome === 'succeeded' || (wasRuledOut && a.outcome === 'found'));
