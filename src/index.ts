@@ -1,6 +1,7 @@
 export type { AuditProblem, AuditReport, PromiseName } from './audit/problem.ts';
-export { type Agent, defineAgent } from './domain/agent.ts';
+export { type Agent, defineAgent, type PerTurn } from './domain/agent.ts';
 export type { ApprovalPolicy, ApprovalRule } from './domain/approval.ts';
+export { mayApprove, mayDecide } from './domain/deciders.ts';
 export {
   KeeperError,
   type KeeperErrorCode,
@@ -11,7 +12,7 @@ export {
 } from './domain/errors.ts';
 export type { Fact } from './domain/facts.ts';
 export type { Json } from './domain/json.ts';
-export type { Limits } from './domain/limits.ts';
+export { defaultLimits, type Limits } from './domain/limits.ts';
 export type { AssistantPart, Message, ToolResultPart, Usage, UserPart } from './domain/messages.ts';
 export type { Model, ModelPart, ModelRequest } from './domain/model.ts';
 export type { CallRef, Principal, TurnContext, TurnRef } from './domain/refs.ts';

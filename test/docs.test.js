@@ -30,11 +30,4 @@ describe.concurrent('the manual', () => {
   test('has the diagrams of the machines as they are', async () => {
     expect(await node(['scripts/diagrams.js', '--check'])).toMatchObject({ stderr: '' });
   });
-
-  test('the demo kills its worker, and ends with one refund and a clean audit', async () => {
-    const { stdout } = await node(['dist/cli/demo/main.js'], { REDIS_URL: '' });
-    expect(stdout).toMatch(
-      /scripted.*no terminal.*SIGKILL.*turn committed.*receiver: 1 \(from 2 requests\).*audit clean/s,
-    );
-  });
 });

@@ -1,10 +1,11 @@
 import type { ApprovalRule } from './approval.ts';
 import type { FactOf, Result } from './facts.ts';
 import type { Json } from './json.ts';
-import type { ContentPart, Usage, UserPart } from './messages.ts';
+import type { ContentPart, UserPart } from './messages.ts';
 import type { StoredOutput } from './output.ts';
 import type { Person } from './refs.ts';
 import type { Delivery } from './tool.ts';
+import type { Trace } from './trace.ts';
 
 /** Everything that can be asked of a conversation. */
 export type Command = TurnCommand | RevokeGrant;
@@ -37,6 +38,7 @@ export interface Submit {
   whenBusy?: WhenBusy;
   replaces?: string;
   after?: string | null;
+  trace?: Trace;
 }
 
 export interface Cancel {
@@ -134,7 +136,7 @@ export interface Report {
 export type StepReport =
   /** `parts` are what the model said since its last stored call. */
   | { type: 'propose'; parts: ContentPart[]; call: Proposal }
-  | { type: 'endStep'; parts: ContentPart[]; finishReason?: string; usage?: Usage }
+  | ({ type: 'endStep'; parts: ContentPart[] } & Omit<FactOf<'step.ended'>, 'type' | 'step' | 'cutShort'>)
   | { type: 'failStep'; code: string; message: string; retry?: StepRetry }
   | { type: 'handOver' };
 
@@ -143,6 +145,8 @@ export interface StepRetry {
   backoffMs: number;
   /** A rate limit's own pause, which spends no attempt. */
   afterMs?: number;
+  /** After a context overflow, which spends none either: the entry from which to show history. */
+  historyFrom?: number;
 }
 
 export type Proposal = Omit<FactOf<'call.proposed'>, 'type' | 'invalid'> & {

@@ -48,6 +48,8 @@ export interface ModelErrorOptions {
   retryable?: boolean;
   /** A rate limit: the step waits this long and spends no attempt. */
   retryAfterMs?: number;
+  /** The prompt is too long: the step runs again without the older half of history. */
+  contextOverflow?: boolean;
   cause?: unknown;
 }
 
@@ -56,11 +58,13 @@ export class ModelError extends Error {
   override name = 'ModelError';
   readonly retryable: boolean;
   readonly retryAfterMs: number | undefined;
+  readonly contextOverflow: boolean;
 
   constructor(message: string, options: ModelErrorOptions = {}) {
     super(message, options);
     this.retryable = options.retryable ?? options.retryAfterMs !== undefined;
     this.retryAfterMs = options.retryAfterMs;
+    this.contextOverflow = options.contextOverflow ?? false;
   }
 }
 
@@ -83,6 +87,10 @@ export function conversationNotFound(conversationId: string): KeeperError {
     'not_found',
     `There is no conversation ${quote(conversationId)}. Check the id and the namespace.`,
   );
+}
+
+export function callNotFound(turnId: string, callId: string): KeeperError {
+  return new KeeperError('not_found', `Turn ${quote(turnId)} has no call ${quote(callId)}. Check both ids.`);
 }
 
 /** One wording for "absent" and "another tenant's", so that the second cannot be told from the first. */

@@ -63,6 +63,10 @@ const factSchema = z.discriminatedUnion('type', [
     usage: usageSchema.optional(),
     /** Why the stream ended before the model had finished. */
     cutShort: text.optional(),
+    /** The final answer, as the agent's `output` parsed it. */
+    output: storedJson.optional(),
+    /** What `output` has against the answer, which then stays out of history. */
+    outputProblem: text.optional(),
   }),
   fact('step.abandoned', { step, reason: text }),
   /** The results that enter history, in the model's order. */
@@ -80,6 +84,8 @@ const factSchema = z.discriminatedUnion('type', [
     gated: z.boolean().optional(),
     rule: ruleSchema.optional(),
     summary: text.optional(),
+    /** Of a tool that the turn alone has. Others' schemas are stored once, by hash. */
+    inputSchema: storedJson.optional(),
   }),
   fact('call.requested', { callId, deadlineMs }),
   /** The votes so far no longer count. */

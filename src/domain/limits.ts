@@ -26,6 +26,8 @@ export const limitsSchema = optionsOf({
 
 export type Limits = z.output<typeof limitsSchema>;
 
+export const defaultLimits: Readonly<Limits> = Object.freeze(limitsSchema.parse({}));
+
 /** How every message about a limit ends. */
 export function overLimit(limits: Limits, name: keyof Limits): string {
   return `over the limit of ${limits[name]} (limits.${name})`;

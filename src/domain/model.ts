@@ -10,6 +10,8 @@ export interface ModelRequest extends TurnContext {
   instructions?: string;
   messages: Message[];
   tools: { name: string; description: string; inputSchema: Json }[];
+  /** What the final answer has to fit, if the agent has an `output`. */
+  outputSchema?: Json;
   /** 0 for the turn's first step. */
   step: number;
   signal: AbortSignal;

@@ -13,8 +13,10 @@ export function optionsOf<Shape extends z.ZodRawShape>(shape: Shape) {
   });
 }
 
+const NO_FUNCTION = 'Expected a function';
+
 export function functionOf<Fn>() {
-  return z.custom<Fn>((value) => typeof value === 'function', 'Expected a function');
+  return z.custom<Fn>((value) => typeof value === 'function', NO_FUNCTION);
 }
 
 export const count = z.int().positive();
@@ -50,8 +52,8 @@ export function explain(issues: z.core.$ZodIssue[]): string {
 /** Of a union's branches, the one of the right type says best what is wrong. */
 function likeliestBranch(issue: z.core.$ZodIssue): z.core.$ZodIssue[] {
   if (issue.code !== 'invalid_union') return [issue];
-  const isOtherType = ({ path, code }: z.core.$ZodIssue) =>
-    path.length === 0 && (code === 'invalid_type' || code === 'invalid_value');
+  const isOtherType = ({ path, code, message }: z.core.$ZodIssue) =>
+    path.length === 0 && (code === 'invalid_type' || code === 'invalid_value' || message === NO_FUNCTION);
   const branch = issue.errors.find((issues) => !issues.some(isOtherType));
   if (!branch) return [issue];
   return branch

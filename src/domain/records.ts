@@ -3,6 +3,7 @@ import { grantSchema, ruleSchema, voteSchema } from './approval.ts';
 import { resolveOutcomeSchema } from './facts.ts';
 import { type CallStatus, callStatuses, statusIn, type TurnStatus, turnStatuses } from './status.ts';
 import { deliverySchema } from './tool.ts';
+import { traceSchema } from './trace.ts';
 
 // The stored snapshots of the three machines. They hold control state alone; payloads are in the facts.
 
@@ -25,6 +26,8 @@ export const conversationRecordSchema = z.object({
     turnIds: z.array(text),
     newestTurnId: text.optional(),
     grants: z.array(grantSchema).optional(),
+    /** The turns before this entry no longer fit that agent's model. */
+    overflow: z.object({ agent: text, historyFrom: z.number() }).optional(),
   }),
 });
 
@@ -35,6 +38,8 @@ export const turnRecordSchema = z.object({
     contentHash: text,
     submittedAt: time,
     requester: text.optional(),
+    /** Of the span that submitted it. */
+    trace: traceSchema.optional(),
     step: z.number(),
     /** The step at which it was last retried. The step limit counts from there. */
     retriedAtStep: z.number().optional(),
@@ -49,6 +54,10 @@ export const turnRecordSchema = z.object({
     /** Of the current step. */
     modelFailures: z.number(),
     rateLimits: z.number().optional(),
+    /** Answers that `output` refused. */
+    repairs: z.number().optional(),
+    /** After a context overflow: the entry from which its model is shown history. */
+    historyFrom: z.number().optional(),
     /** Since the turn last made progress. */
     lostRuns: z.number(),
     /** The one run that may move the turn. It has a `holder` once a job has taken it. */

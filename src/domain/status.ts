@@ -28,6 +28,8 @@ export const callStatuses = [
 ] as const;
 export type CallStatus = (typeof callStatuses)[number];
 
+export const isInDoubt = (status: CallStatus) => status === 'unknown' || status === 'conflict';
+
 /** The public status within a machine's state, such as 'generating' in 'active.generating.streaming'. */
 export function statusIn<Status extends string>(
   statuses: readonly Status[],

@@ -1,5 +1,6 @@
 import { z } from 'zod';
 import { type ApprovalPolicy, ruleSchema, spanMs } from './approval.ts';
+import type { Json } from './json.ts';
 import { functionOf, optionsOf, LONGEST_TIMER_MS, parse } from './options.ts';
 import type { CallRef, TurnContext } from './refs.ts';
 import { DEFAULT_BACKOFF_MS, type RetryOptions, retrySchema } from './retry.ts';
@@ -10,6 +11,8 @@ export type Effect = z.infer<typeof effectSchema>;
 export interface Tool<Input extends z.ZodType = z.ZodType> {
   description: string;
   input: Input;
+  /** The JSON Schema that the model and approvers are shown. Default: that of `input`. */
+  inputSchema?: Json;
   /** What a repeat would do. Default 'once': never repeated without proof that it did not happen. */
   effect?: Effect;
   /** Default: false for 'read' and for a tool without `run`, true for the rest. */
@@ -47,9 +50,14 @@ export interface CallContext extends TurnContext, CallRef {
   signal: AbortSignal;
 }
 
-export const toolSchema = optionsOf({
+export const zodSchema = z.instanceof(z.ZodType, {
+  error: 'Expected a zod 4 schema, such as z.object({ … })',
+});
+
+const toolSchema = optionsOf({
   description: z.string(),
-  input: z.instanceof(z.ZodType, { error: 'Expected a zod 4 schema, such as z.object({ … })' }),
+  input: zodSchema,
+  inputSchema: z.looseObject({}).optional(),
   effect: effectSchema.optional(),
   approval: z
     .union(
@@ -72,6 +80,8 @@ export const toolSchema = optionsOf({
     ({ run, timeoutMs = 0 }) => run === undefined || timeoutMs <= LONGEST_TIMER_MS,
     'timeoutMs is over 24 days. For work that long, leave out `run` and use keeper.answer',
   );
+
+export const toolsSchema = z.record(z.string().min(1), toolSchema);
 
 /** Checks a tool's options, and types its functions from its `input` schema. */
 export function defineTool<Input extends z.ZodType>(tool: Tool<Input>): Tool<Input> {

@@ -9,9 +9,16 @@ import type { CallStatus, TurnStatus } from './status.ts';
 
 export interface Turn extends TurnRef {
   agent: string;
+  tenant?: string;
+  requester?: string;
+  /** That turn and the later ones left history for this one. */
+  replaces?: string;
   status: TurnStatus;
   /** The last step's text. */
   text: string;
+  /** The final answer as the agent's `output` parsed it. */
+  output?: Json;
+  /** The model's own word for why its last step ended. With 'length', the text is cut off. */
   finishReason?: string;
   calls: Call[];
   messages: Message[];
@@ -35,6 +42,8 @@ export interface Call extends CallRef {
   requester?: string;
   requestedAt: string;
   rule?: ApprovalRule;
+  /** It stands in the inbox, or once did. */
+  wasAsked: boolean;
   /** When it expires, if it is still waiting then. */
   expiresAt?: string;
   /** What runs: the approver's edit if there is one, else what the model sent. */
@@ -46,6 +55,8 @@ export interface Call extends CallRef {
   /** Those that stand: an edit resets the votes before it. */
   decisions: { by: string; approved: boolean; reason?: string; at: string }[];
   attempts: number;
+  /** When each attempt was sent, and why nobody knows how it ended, if so. */
+  dispatches: { attempt: number; at: string; doubt?: string }[];
   /** From its first dispatch on: what to search for at the receiver. */
   idempotencyKey?: string;
   /** All of them, those that disagree included. */

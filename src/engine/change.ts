@@ -1,9 +1,17 @@
 import type { Command } from '../domain/commands.ts';
-import type { ConversationState, TurnRecord } from '../domain/records.ts';
-import { isAtRest, isHeld, isSuspect, owedRun, validUntil, workingSet } from '../machines/owed.ts';
+import type { CallRecord, ConversationState, TurnRecord } from '../domain/records.ts';
+import {
+  isAtRest,
+  isHeld,
+  isSuspect,
+  needsSomeone,
+  owedRun,
+  validUntil,
+  workingSet,
+} from '../machines/owed.ts';
 import type { OwedRun } from '../queues/jobs.ts';
 import type { Change } from '../store/commit.ts';
-import type { Wakeup } from '../store/wakeups.ts';
+import { encodeWakeup, topic } from '../store/wakeups.ts';
 import { changed, indexChanges } from './indexing.ts';
 import type { Judged } from './judge.ts';
 
@@ -29,14 +37,24 @@ export function changeOf(
   };
 }
 
-function wakeupsFor(before: ConversationState, after: ConversationState, commands: Command[]): Wakeup[] {
+function wakeupsFor(before: ConversationState, after: ConversationState, commands: Command[]): string[] {
   const turns = changed(after.turns, before.turns);
   // A new deadline matters to `wait` too: it may be all that ends the turn.
   const mayRest = turns.some(([, turn]) => isAtRest(turn) || turn.deadline !== undefined);
   const isRunsOwn =
     commands.length > 0 && commands.every(({ type }) => type === 'report' || type === 'receipt');
   const touchesRun = !isRunsOwn && turns.some(([turnId]) => isHeld(before.turns.get(turnId)));
-  return [mayRest ? 'rest' : 'facts', ...(touchesRun ? (['nudge'] as const) : [])];
+  const own = topic.conversation(after.conversationId);
+  const wakeups = [encodeWakeup(mayRest ? 'rest' : 'facts', own)];
+  if (touchesRun) wakeups.push(encodeWakeup('nudge', own));
+  const isListed = (call: CallRecord | undefined) => call !== undefined && needsSomeone(call);
+  if (
+    changed(after.calls, before.calls).some(([id, call]) => isListed(call) || isListed(before.calls.get(id)))
+  ) {
+    const tenant = after.conversation?.context.tenant;
+    for (const whose of new Set([undefined, tenant])) wakeups.push(encodeWakeup('facts', topic.inbox(whose)));
+  }
+  return wakeups;
 }
 
 export function runsOwedBy({ before, after }: Change): OwedRun[] {

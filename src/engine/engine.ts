@@ -5,6 +5,7 @@ import { Actor, type Applied, type Services } from './actor.ts';
 export { timeoutAt as attemptTimeoutAt } from '../machines/call/attempts.ts';
 export {
   hasEnded,
+  historyFromOf,
   isAbandoned,
   isAtRest,
   isHeldBy,

@@ -1,5 +1,11 @@
-import { type CallRecord, type ConversationState, type TurnRecord, turnStatusOf } from '../domain/records.ts';
-import type { TurnStatus } from '../domain/status.ts';
+import {
+  type CallRecord,
+  callStatusOf,
+  type ConversationState,
+  type TurnRecord,
+  turnStatusOf,
+} from '../domain/records.ts';
+import { isInDoubt, type TurnStatus } from '../domain/status.ts';
 import { needsSomeone } from '../machines/owed.ts';
 import type { IndexChange } from '../store/commit.ts';
 import { everyFilter, type Facets, type Listing, memberOf, positionOf } from '../store/listings.ts';
@@ -17,6 +23,9 @@ export function phaseOf(status: TurnStatus): string | undefined {
     status === 'generating' || status === 'responded' || status === 'dispatching' || status === 'stopping';
   return isWorking ? 'working' : status;
 }
+
+/** The inbox's one phase: calls that are 'unknown' or in 'conflict'. */
+export const IN_DOUBT = 'in-doubt';
 
 export function indexChanges(before: ConversationState, after: ConversationState): IndexChange[] {
   const { conversationId, conversation } = after;
@@ -36,8 +45,9 @@ export function indexChanges(before: ConversationState, after: ConversationState
   }
   for (const [callId, call] of changed(after.calls, before.calls)) {
     const was = before.calls.get(callId);
-    if (needsSomeone(call) === (was !== undefined && needsSomeone(was))) continue;
-    changes.push(...(needsSomeone(call) ? inboxListings(after, call) : unlisted(inboxListings(after, call))));
+    const isListed = was !== undefined && needsSomeone(was);
+    if (needsSomeone(call) === isListed) continue;
+    changes.push(...(isListed ? unlisted(inboxListings(after, was)) : inboxListings(after, call)));
   }
   return changes;
 }
@@ -96,7 +106,10 @@ function inboxListings({ conversationId, conversation, turns }: ConversationStat
   const { turnId, callId, toolName, proposedAt } = call.context;
   const facets = { tenant: conversation?.context.tenant, agent: turns.get(turnId)?.context.agent, toolName };
   const position = positionOf(proposedAt, call.spans[0]?.[0] ?? 0, [conversationId, turnId, callId]);
-  return listed('inbox', [...everyFilter(facets), { conversationId }], position);
+  const inDoubt = isInDoubt(callStatusOf(call))
+    ? everyFilter({ tenant: facets.tenant }).map((filter) => ({ phase: IN_DOUBT, ...filter }))
+    : [];
+  return listed('inbox', [...everyFilter(facets), { conversationId }, ...inDoubt], position);
 }
 
 function listed(index: Listing, filters: Facets[], position: string): IndexChange[] {

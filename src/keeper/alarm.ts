@@ -24,11 +24,11 @@ export class Alarm {
     this.#timer = timeoutMs === undefined ? undefined : setTimeout(this.stop, timeoutMs);
   }
 
-  async listen(store: Store, conversationId: string, matters: (wakeup: Wakeup) => boolean): Promise<void> {
+  async listen(store: Store, topic: string, matters: (wakeup: Wakeup) => boolean): Promise<void> {
     this.#store = store;
     if (this.#signal?.aborted) return this.stop();
     this.#signal?.addEventListener('abort', this.stop);
-    const listening = store.wakeups.listen(conversationId, (wakeup) => {
+    const listening = store.wakeups.listen(topic, (wakeup) => {
       if (matters(wakeup)) this.#ring();
     });
     await this.#unlessStopped(
@@ -37,6 +37,10 @@ export class Alarm {
         if (this.#isStopped) unlisten();
       }),
     );
+  }
+
+  get isStopped(): boolean {
+    return this.#isStopped;
   }
 
   ringIn(ms: number): void {

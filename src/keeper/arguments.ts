@@ -5,7 +5,7 @@ import { resolveOutcomeSchema } from '../domain/facts.ts';
 import { copyJson, type Json, jsonFlaw } from '../domain/json.ts';
 import { type Limits, limitsSchema, overLimit } from '../domain/limits.ts';
 import { isBlankText, type UserPart, userPartSchema } from '../domain/messages.ts';
-import { count, optionsOf, timerMs, tooLarge } from '../domain/options.ts';
+import { count, functionOf, optionsOf, timerMs, tooLarge } from '../domain/options.ts';
 import type { Person } from '../domain/refs.ts';
 import { turnStatuses } from '../domain/status.ts';
 import type { RedisSource } from '../store/connection.ts';
@@ -34,6 +34,7 @@ export const keeperOptionsSchema = optionsOf({
     )
     .default('fsync'),
   limits: limitsSchema.prefault({}),
+  clockAheadMs: functionOf<() => number>().optional(),
   logger: z
     .custom<Logger>((value) => isObject(value) && 'warn' in value, 'Expected a pino logger')
     .optional(),
@@ -151,11 +152,13 @@ export function schemasFor(limits: Limits) {
       "An output goes with the outcome 'succeeded' only",
     ),
     history: optionsOf({ lastTurns: z.int().min(0).optional() }).prefault({}),
-    inbox: optionsOf({ ...ofTurns, toolName: id.optional() }).prefault({}),
+    inbox: optionsOf({ ...ofTurns, toolName: id.optional(), inDoubt: z.boolean().optional() }).prefault({}),
     turns: optionsOf({ ...ofTurns, status: z.array(z.enum(turnStatuses)).optional() }).prefault({}),
     conversations: optionsOf({ ...paged, owner: id.optional() }).prefault({}),
     watch: optionsOf({ after: z.string().optional(), signal }).prefault({}),
+    watchInbox: optionsOf({ tenant: id.optional(), signal }).prefault({}),
     audit: optionsOf({ conversationId: id.optional() }).prefault({}),
+    close: optionsOf({ force: z.boolean().optional() }).prefault({}),
     worker: optionsOf({
       agents: z
         .record(id, agentSchema)

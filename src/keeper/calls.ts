@@ -5,7 +5,7 @@ import { parse } from '../domain/options.ts';
 import { storableOutput } from '../domain/output.ts';
 import type { CallRef, Person, TurnRef } from '../domain/refs.ts';
 import type { Call } from '../domain/views.ts';
-import type { Core } from './core.ts';
+import { apply, type Core } from './core.ts';
 import { editOf } from './edits.ts';
 import { projectCall } from './project.ts';
 
@@ -72,12 +72,8 @@ export async function resolve(core: Core, call: CallRef, options: unknown): Prom
   return command(core, conversationId, { type: 'resolve', ...named, ...resolution, result });
 }
 
-async function command(
-  { engine, store }: Core,
-  conversationId: string,
-  order: TurnCommand & { callId: string },
-) {
-  return projectCall(store, await engine.apply(conversationId, order), order.callId);
+async function command(core: Core, conversationId: string, order: TurnCommand & { callId: string }) {
+  return projectCall(core.store, await apply(core, conversationId, order), order.callId);
 }
 
 async function record(core: Core, { conversationId, turnId }: TurnRef, asked: Asked[], by: Person) {
@@ -91,7 +87,7 @@ async function record(core: Core, { conversationId, turnId }: TurnRef, asked: As
           },
     ),
   );
-  const applied = await core.engine.apply(conversationId, { type: 'decide', turnId, by, decisions });
+  const applied = await apply(core, conversationId, { type: 'decide', turnId, by, decisions });
   return {
     calls: await Promise.all(decisions.map(({ callId }) => projectCall(core.store, applied, callId))),
     resumed: tellsOf(applied.entries, 'turn.responded'),

@@ -1,10 +1,11 @@
 import { hasCode, KeeperError, quote } from '../domain/errors.ts';
 import { parse } from '../domain/options.ts';
 import type { TurnRef } from '../domain/refs.ts';
-import type { KeeperEvent, Turn } from '../domain/views.ts';
+import type { Turn } from '../domain/views.ts';
 import { hasEnded, isAtRest } from '../engine/engine.ts';
 import { PAGE } from '../store/journal.ts';
 import type { Store } from '../store/store.ts';
+import { topic } from '../store/wakeups.ts';
 import { decodeCursor, foreignCursor } from '../views/cursor.ts';
 import { Follower } from '../views/follower.ts';
 import { Alarm } from './alarm.ts';
@@ -20,7 +21,11 @@ export async function wait({ store, schemas }: Core, turn: TurnRef, options?: Wa
   const isDone = until === 'ended' ? hasEnded : isAtRest;
   const alarm = new Alarm({ signal, timeoutMs });
   try {
-    await alarm.listen(store, ref.conversationId, (wakeup) => wakeup === 'rest' || wakeup === 'gap');
+    await alarm.listen(
+      store,
+      topic.conversation(ref.conversationId),
+      (wakeup) => wakeup === 'rest' || wakeup === 'gap',
+    );
     do {
       const view = await alarm.read(async () => {
         const present = await readTurn(store, ref);
@@ -49,14 +54,31 @@ export function watch({ store, schemas }: Core, conversationId: string, options?
   const start = decodeCursor(after);
   const alarm = new Alarm({ signal });
 
-  async function* events(): AsyncGenerator<KeeperEvent, undefined> {
+  return untilStopped(store, alarm, async function* () {
+    await alarm.listen(store, topic.conversation(conversationId), () => true);
+    const length = await alarm.read(() => store.journal.length(conversationId));
+    if (start.entry > (length ?? Infinity)) throw foreignCursor(after);
+    yield* follow(store, conversationId, new Follower(start), alarm);
+  });
+}
+
+export function watchInbox({ store, schemas }: Core, options?: unknown) {
+  const { tenant, signal } = parse(schemas.watchInbox, options, 'options');
+  const alarm = new Alarm({ signal });
+  return untilStopped(store, alarm, async function* () {
+    await alarm.listen(store, topic.inbox(tenant), () => true);
+    do yield await alarm.read(() => Promise.resolve());
+    while ((await alarm.rings()) && !store.connection.isClosed);
+  });
+}
+
+/** Ends when the alarm is stopped, the keeper is closed, or the caller leaves. */
+function untilStopped<Item>(store: Store, alarm: Alarm, items: () => AsyncIterable<Item>) {
+  async function* guarded(): AsyncGenerator<Item, undefined> {
     try {
-      await alarm.listen(store, conversationId, () => true);
-      const length = await alarm.read(() => store.journal.length(conversationId));
-      if (start.entry > (length ?? Infinity)) throw foreignCursor(after);
-      for await (const event of follow(store, conversationId, new Follower(start), alarm)) {
-        if (signal?.aborted) return;
-        yield event;
+      for await (const item of items()) {
+        if (alarm.isStopped) return;
+        yield item;
       }
     } catch (error) {
       if (!(store.connection.isClosed && hasCode(error, 'unavailable'))) throw error;
@@ -65,8 +87,8 @@ export function watch({ store, schemas }: Core, conversationId: string, options?
     }
   }
 
-  // A generator's own `return` would wait for the next event, which may never come.
-  const iterator = events();
+  // A generator's own `return` would wait for the next item, which may never come.
+  const iterator = guarded();
   const finish = iterator.return.bind(iterator);
   iterator.return = (value) => {
     alarm.stop();

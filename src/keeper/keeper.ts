@@ -9,9 +9,9 @@ import { startWorker, type Worker } from '../worker/worker.ts';
 import { keeperOptionsSchema, schemasFor } from './arguments.ts';
 import { answer, approve, decide, deny, resolve, revoke, revokeGrant } from './calls.ts';
 import type { Core } from './core.ts';
-import { wait, watch } from './follow.ts';
+import { wait, watch, watchInbox } from './follow.ts';
 import { inbox, listConversations, listTurns } from './lists.ts';
-import { getTurn, history } from './reads.ts';
+import { getCall, getConversation, getTurn, history } from './reads.ts';
 import { cancel, retry, submit } from './turns.ts';
 import type { Keeper, KeeperOptions } from './types.ts';
 
@@ -23,9 +23,10 @@ export async function createKeeper(options?: KeeperOptions): Promise<Keeper> {
     namespace,
     durability,
     limits,
+    clockAheadMs,
   } = parse(keeperOptionsSchema, options, 'options');
 
-  const store = await openStore({ redis, namespace, durability, logger });
+  const store = await openStore({ redis, namespace, durability, logger, clockAheadMs });
   const { queueConnection, keys, clock } = store;
   const jobs = new Jobs({
     connection: queueConnection.redis,
@@ -64,6 +65,7 @@ export async function createKeeper(options?: KeeperOptions): Promise<Keeper> {
   }
 
   return {
+    limits,
     submit: write(submit),
     cancel: write(cancel),
     retry: write(retry),
@@ -76,7 +78,10 @@ export async function createKeeper(options?: KeeperOptions): Promise<Keeper> {
     resolve: write(resolve),
     wait: read(wait),
     watch: read(watch),
+    watchInbox: read(watchInbox),
     getTurn: read(getTurn),
+    getCall: read(getCall),
+    getConversation: read(getConversation),
     history: read(history),
     inbox: read(inbox),
     listTurns: read(listTurns),
@@ -90,6 +95,12 @@ export async function createKeeper(options?: KeeperOptions): Promise<Keeper> {
       workers.add(worker);
       return { close: () => worker.close().finally(() => workers.delete(worker)) };
     },
-    close: () => (closed ??= close()),
+    queues: async () =>
+      [...new Set((await store.roster.present()).map(({ name }) => name))].map((name) => jobs.queue(name)),
+    checkDurability: () => store.checkDurability(),
+    async close(how) {
+      if (parse(core.schemas.close, how, 'options').force) store.close();
+      await (closed ??= close());
+    },
   };
 }

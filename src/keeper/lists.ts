@@ -2,14 +2,13 @@ import { hasCode } from '../domain/errors.ts';
 import { loggable } from '../domain/log.ts';
 import { parse } from '../domain/options.ts';
 import { turnStatusOf } from '../domain/records.ts';
-import { isoTime } from '../domain/time.ts';
+import { isInDoubt } from '../domain/status.ts';
 import type { Call, Conversation, Page, Turn } from '../domain/views.ts';
 import { needsSomeone } from '../engine/engine.ts';
-import { phaseOf } from '../engine/indexing.ts';
-import { readPresent } from '../engine/present.ts';
+import { IN_DOUBT, phaseOf } from '../engine/indexing.ts';
 import type { Facets, Listing, PageRequest } from '../store/listings.ts';
 import type { Core } from './core.ts';
-import { projectCall, projectTurn, readTurn, turnIn } from './project.ts';
+import { projectCall, projectTurn, readCall, readConversation, readTurn, turnIn } from './project.ts';
 
 // An index says where to look, and the records say what is so.
 
@@ -22,15 +21,18 @@ export async function inbox(core: Core, filter: unknown): Promise<Page<Call>> {
     tenant,
     agent,
     toolName,
+    inDoubt,
     ...request
   } = parse(core.schemas.inbox, filter, 'filter');
   const facets = { tenant, agent, toolName };
-  const filters = [only === undefined ? facets : { conversationId: only }];
+  const filters = [
+    only !== undefined ? { conversationId: only } : inDoubt ? { phase: IN_DOUBT, tenant } : facets,
+  ];
   return pageOf(core, 'inbox', filters, request, async ([conversationId = '', turnId = '', callId = '']) => {
-    const present = await readPresent(store, conversationId, { turnIds: [turnId], callIds: [callId] });
+    const present = await readCall(store, { conversationId, turnId, callId });
     const record = present.state.calls.get(callId);
     const call = record && needsSomeone(record) ? await projectCall(store, present, callId) : undefined;
-    return call && matches(facets, call) ? call : undefined;
+    return call && matches(facets, call) && (!inDoubt || isInDoubt(call.status)) ? call : undefined;
   });
 }
 
@@ -58,16 +60,9 @@ export async function listTurns(core: Core, filter: unknown): Promise<Page<Turn>
 
 export async function listConversations(core: Core, filter: unknown): Promise<Page<Conversation>> {
   const { tenant, owner, ...request } = parse(core.schemas.conversations, filter, 'filter');
-  return pageOf(core, 'conversations', [{ tenant, owner }], request, async ([conversationId = '']) => {
-    const { conversation, updatedAt } = await core.store.records.read(conversationId, {
-      turnIds: [],
-      callIds: [],
-    });
-    if (!conversation) return undefined;
-    const { createdAt, ...context } = conversation.context;
-    const times = { createdAt: isoTime(createdAt), updatedAt: isoTime(updatedAt ?? createdAt) };
-    return { conversationId, owner: context.owner, tenant: context.tenant, ...times };
-  });
+  return pageOf(core, 'conversations', [{ tenant, owner }], request, ([conversationId = '']) =>
+    readConversation(core.store, conversationId),
+  );
 }
 
 function matches<Name extends string>(

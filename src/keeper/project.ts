@@ -1,8 +1,9 @@
 import { corruptRecord, turnNotFound } from '../domain/errors.ts';
 import type { Entry } from '../domain/facts.ts';
 import { type Spans, type TurnRecord, turnStatusOf } from '../domain/records.ts';
-import type { TurnRef } from '../domain/refs.ts';
-import type { Call, Turn } from '../domain/views.ts';
+import type { CallRef, TurnRef } from '../domain/refs.ts';
+import { isoTime } from '../domain/time.ts';
+import type { Call, Conversation, Turn } from '../domain/views.ts';
 import { hasEnded, waitOf } from '../engine/engine.ts';
 import { type Present, readPresent } from '../engine/present.ts';
 import type { Store } from '../store/store.ts';
@@ -14,6 +15,26 @@ import { inWords } from '../views/waiting.ts';
 
 export function readTurn(store: Store, { conversationId, turnId }: TurnRef): Promise<Present> {
   return readPresent(store, conversationId, { turnIds: [turnId], callIds: [] });
+}
+
+export function readCall(store: Store, { conversationId, turnId, callId }: CallRef): Promise<Present> {
+  return readPresent(store, conversationId, { turnIds: [turnId], callIds: [callId] });
+}
+
+export async function readConversation(
+  store: Store,
+  conversationId: string,
+): Promise<Conversation | undefined> {
+  const { conversation, updatedAt } = await store.records.read(conversationId, { turnIds: [], callIds: [] });
+  if (!conversation) return undefined;
+  const { owner, tenant, createdAt } = conversation.context;
+  return {
+    conversationId,
+    owner,
+    tenant,
+    createdAt: isoTime(createdAt),
+    updatedAt: isoTime(updatedAt ?? createdAt),
+  };
 }
 
 export function turnIn({ state }: Present, turnId: string): TurnRecord {
@@ -36,12 +57,23 @@ export async function projectTurn(store: Store, present: Present, turnId: string
 }
 
 export async function projectCall(store: Store, present: Present, callId: string): Promise<Call> {
+  return (await foldCall(store, present, callId)).view;
+}
+
+export async function projectCallWithSchema(store: Store, present: Present, callId: string) {
+  const { view, proposal, schemaHash } = await foldCall(store, present, callId);
+  const inputSchema = schemaHash === undefined ? proposal.inputSchema : await store.schemas.read(schemaHash);
+  return { ...view, inputSchema };
+}
+
+async function foldCall(store: Store, present: Present, callId: string) {
   const { conversationId, conversation, turns, calls } = present.state;
   const call = calls.get(callId);
   const turn = call && turns.get(call.context.turnId);
   if (!call || !turn)
     throw corruptRecord(conversationId, `the record of call ${callId} or of its turn is missing`);
-  return callLogOf(conversationId, callId, await entriesIn(store, present, call.spans)).view({
+  const log = callLogOf(conversationId, callId, await entriesIn(store, present, call.spans));
+  const view = log.view({
     conversationId,
     turnId: call.context.turnId,
     agent: turn.context.agent,
@@ -49,6 +81,7 @@ export async function projectCall(store: Store, present: Present, callId: string
     tenant: conversation?.context.tenant,
     hasEnded: hasEnded(turn),
   });
+  return { view, proposal: log.proposal, schemaHash: call.context.schemaHash };
 }
 
 /** Reads only what the caller does not already hold. */

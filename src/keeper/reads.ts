@@ -1,14 +1,21 @@
-import type { Entry } from '../domain/facts.ts';
+import { callNotFound, conversationNotFound } from '../domain/errors.ts';
+import type { Json } from '../domain/json.ts';
 import type { Message } from '../domain/messages.ts';
 import { parse } from '../domain/options.ts';
-import type { TurnRef } from '../domain/refs.ts';
-import type { Turn } from '../domain/views.ts';
-import { type Present, readPresent } from '../engine/present.ts';
-import type { Store } from '../store/store.ts';
-import { Transcript } from '../views/transcript.ts';
-import type { TurnLog } from '../views/turn-log.ts';
+import type { Spans } from '../domain/records.ts';
+import type { CallRef, TurnRef } from '../domain/refs.ts';
+import type { Call, Conversation, Turn } from '../domain/views.ts';
+import { readPresent } from '../engine/present.ts';
+import { lastOf, recentTranscript } from '../views/recent.ts';
 import type { Core } from './core.ts';
-import { projectTurn, readTurn } from './project.ts';
+import {
+  projectCallWithSchema,
+  projectTurn,
+  readCall,
+  readConversation,
+  readTurn,
+  turnIn,
+} from './project.ts';
 
 export async function getTurn({ store, schemas }: Core, turn: TurnRef): Promise<Turn> {
   const ref = parse(schemas.turnRef, turn, 'turn');
@@ -29,22 +36,33 @@ export async function history(
     turnIds.length > 0
       ? await readPresent(store, conversationId, { turnIds, callIds: [] })
       : { state, entries: [] };
-  return (await lastEndedTurns(store, present, lastTurns)).flatMap((turn) => turn.messages());
+  const before = present.state.version - present.entries.length;
+  const read = (spans: Spans) => store.journal.readSpans(conversationId, spans);
+  const transcript = await recentTranscript(conversationId, read, present.entries, {
+    turns: lastTurns,
+    before,
+    floor: 0,
+  });
+  return lastOf(transcript.history(), lastTurns).flatMap((turn) => turn.messages());
 }
 
-const ENTRIES_PER_TURN = 16;
+export async function getCall(
+  { store, schemas }: Core,
+  call: CallRef,
+): Promise<Call & { inputSchema?: Json }> {
+  const ref = parse(schemas.callRef, call, 'call');
+  const present = await readCall(store, ref);
+  turnIn(present, ref.turnId);
+  if (present.state.calls.get(ref.callId)?.context.turnId !== ref.turnId)
+    throw callNotFound(ref.turnId, ref.callId);
+  return projectCallWithSchema(store, present, ref.callId);
+}
 
-/** Reads back from the journal's end in doubling strides, so the cost follows what is asked for. */
-async function lastEndedTurns(store: Store, present: Present, count: number): Promise<TurnLog[]> {
-  const { conversationId, version } = present.state;
-  let entries: Entry[] = present.entries;
-  let turns: TurnLog[] = [];
-  let from = version - entries.length;
-  for (let stride = count * ENTRIES_PER_TURN; from > 0 && turns.length < count; stride *= 2) {
-    const to = from;
-    from = Math.max(0, to - stride);
-    entries = (await store.journal.readSpans(conversationId, [[from, to]])).concat(entries);
-    turns = new Transcript(conversationId, entries).history();
-  }
-  return turns.slice(Math.max(0, turns.length - count));
+export async function getConversation(
+  { store, schemas }: Core,
+  conversationId: string,
+): Promise<Conversation> {
+  const conversation = await readConversation(store, parse(schemas.id, conversationId, 'conversationId'));
+  if (!conversation) throw conversationNotFound(conversationId);
+  return conversation;
 }

@@ -5,7 +5,7 @@ import { hashOf } from '../domain/json.ts';
 import { parse } from '../domain/options.ts';
 import type { TurnRef } from '../domain/refs.ts';
 import type { Turn } from '../domain/views.ts';
-import type { Core } from './core.ts';
+import { apply, type Core } from './core.ts';
 import { projectTurn } from './project.ts';
 import type { Submission } from './types.ts';
 
@@ -46,6 +46,6 @@ export async function retry(core: Core, turn: TurnRef, options: unknown): Promis
   });
 }
 
-async function command({ engine, store }: Core, conversationId: string, order: TurnCommand): Promise<Turn> {
-  return projectTurn(store, await engine.apply(conversationId, order), order.turnId);
+async function command(core: Core, conversationId: string, order: TurnCommand): Promise<Turn> {
+  return projectTurn(core.store, await apply(core, conversationId, order), order.turnId);
 }

@@ -7,6 +7,7 @@ import type { Message, UserPart } from '../domain/messages.ts';
 import type { CallRef, Principal, TurnRef } from '../domain/refs.ts';
 import type { TurnStatus } from '../domain/status.ts';
 import type { Call, Conversation, KeeperEvent, Page, PageOptions, Turn } from '../domain/views.ts';
+import type { AgentQueue } from '../queues/jobs.ts';
 import type { RedisSource } from '../store/connection.ts';
 import type { Durability } from '../store/durability.ts';
 import type { Worker, WorkerOptions } from '../worker/worker.ts';
@@ -21,6 +22,8 @@ export interface KeeperOptions {
   limits?: Partial<Limits>;
   /** Default: warnings and errors, to stderr. */
   logger?: Logger;
+  /** For tests: how far ahead of Redis's clock deadlines are judged. `createTestKeeper` sets it. */
+  clockAheadMs?: () => number;
 }
 
 export interface Submission {
@@ -84,9 +87,11 @@ export interface InboxFilter extends PageOptions {
   agent?: string;
   toolName?: string;
   conversationId?: string;
+  /** Only those that are 'unknown' or in 'conflict'. */
+  inDoubt?: boolean;
 }
 
-export interface TurnFilter extends Omit<InboxFilter, 'toolName'> {
+export interface TurnFilter extends Omit<InboxFilter, 'toolName' | 'inDoubt'> {
   status?: TurnStatus[];
 }
 
@@ -103,6 +108,8 @@ export interface WatchOptions {
 }
 
 export interface Keeper {
+  readonly limits: Readonly<Limits>;
+
   /** Needs no agent code. The same turnId and content again returns the same turn. */
   submit(turn: Submission): Promise<Turn>;
   /** Resolves once the turn has ended or (unless `until: 'ended'`) is 'requested' or 'blocked'. */
@@ -141,6 +148,9 @@ export interface Keeper {
 
   // Reads never write.
   getTurn(turn: TurnRef): Promise<Turn>;
+  /** With the JSON Schema of its tool's input, if the call needed approval. */
+  getCall(call: CallRef): Promise<Call & { inputSchema?: Json }>;
+  getConversation(conversationId: string): Promise<Conversation>;
   /** Ended turns only, each whole, oldest first. An unknown conversation gives []. */
   history(conversationId: string, options?: { lastTurns?: number }): Promise<Message[]>;
   /** Calls that need someone, oldest first: 'requested', 'awaiting-answer', 'unknown', 'conflict'. */
@@ -151,11 +161,20 @@ export interface Keeper {
   listConversations(filter?: ConversationFilter): Promise<Page<Conversation>>;
   /** Every fact after `after`, with no gap or repeat, then live facts and text as they come. */
   watch(conversationId: string, options?: WatchOptions): AsyncIterable<KeeperEvent>;
+  /** A hint to read the inbox again: once at the start, and whenever it may have changed since the last. */
+  watchInbox(options?: { tenant?: string; signal?: AbortSignal }): AsyncIterable<void>;
   /** Checks the stored facts against the promises, in one conversation or in all. */
   audit(options?: { conversationId?: string }): Promise<AuditReport>;
 
   /** Each worker also runs the reconciler for its agents. */
   startWorker(options: WorkerOptions): Promise<Worker>;
-  /** Closes its workers too, and leaves nothing that keeps the process alive. */
-  close(): Promise<void>;
+  /** Each known agent's BullMQ queue, to show in Bull Board. They are the keeper's to close. */
+  queues(): Promise<AgentQueue[]>;
+  /** Rejects with 'unsafe_redis' if Redis does not meet `durability`. Every write checks this by itself. */
+  checkDurability(): Promise<void>;
+  /**
+   * Closes its workers too, and leaves nothing that keeps the process alive.
+   * `force` waits for nothing and stores nothing more, so what is in flight is left as after a crash.
+   */
+  close(options?: { force?: boolean }): Promise<void>;
 }

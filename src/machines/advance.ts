@@ -1,5 +1,5 @@
 import type { Command, Proposal, Report, Submit, TurnCommand } from '../domain/commands.ts';
-import { conversationNotFound, KeeperError, quote, turnNotFound } from '../domain/errors.ts';
+import { callNotFound, conversationNotFound, turnNotFound } from '../domain/errors.ts';
 import type { Limits } from '../domain/limits.ts';
 import type { ConversationState } from '../domain/records.ts';
 import { type Advance, Draft } from './draft.ts';
@@ -56,7 +56,7 @@ function route(draft: Draft, command: TurnCommand, moment: Moment): void {
   const { turnId } = command;
   const ownCall = (callId: string) => {
     if (draft.calls.get(callId)?.context.turnId === turnId) return callId;
-    throw new KeeperError('not_found', `Turn ${quote(turnId)} has no call ${quote(callId)}. Check both ids.`);
+    throw callNotFound(turnId, callId);
   };
 
   switch (command.type) {
@@ -114,6 +114,7 @@ function submit(draft: Draft, command: Submit & { turnId: string }, { now, limit
       contentHash,
       submittedAt: now,
       requester: by?.id,
+      trace: command.trace,
       step: 0,
       callIds: [],
       refused: [],

@@ -104,7 +104,13 @@ const machine = setup({
     addTurn: assign(({ context, event }) => ({
       turnIds: [...context.turnIds, event.turnId],
       newestTurnId: event.turnId,
+      // What overflowed may be among the turns that leave.
+      overflow: event.type === 'submit' && event.replaces !== undefined ? undefined : context.overflow,
     })),
+    noteOverflow: assign(({ event }) => {
+      assertEvent(event, 'overflowed');
+      return { overflow: { agent: event.agent, historyFrom: event.historyFrom } };
+    }),
     dropTurn: assign(({ context, event }) => ({
       turnIds: context.turnIds.filter((id) => id !== event.turnId),
     })),
@@ -125,6 +131,7 @@ const machine = setup({
     revokeGrant: [{ guard: 'hasGrant', actions: ['dropGrants', facts.grantRevoked] }, ignore],
     turnRetried: { actions: refusals.laterTurn },
     turnEnded: ignore,
+    overflowed: { actions: 'noteOverflow' },
   },
   states: {
     idle: {

@@ -16,7 +16,9 @@ export type WordToCalls = CallReport | { type: 'cancel'; force?: boolean } | { t
 export type WordToTurns = { type: 'start' | 'interrupt' } | Cancel;
 /** What a turn, or one of its calls, tells the conversation. */
 export type WordToConversation =
-  { type: 'turnEnded' | 'turnRetried' } | { type: 'grant'; toolName: string; vote: Vote };
+  | { type: 'turnEnded' | 'turnRetried' }
+  | { type: 'overflowed'; historyFrom: number }
+  | { type: 'grant'; toolName: string; vote: Vote };
 
 export type Effect =
   | { type: 'record'; params: Fact | Fact[] }

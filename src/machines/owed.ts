@@ -22,6 +22,12 @@ export function owningTurn({ conversation, turns }: ConversationState): TurnReco
   return turns.get(conversation?.context.turnIds[0] ?? '');
 }
 
+/** The entry from which this turn's model is shown history. */
+export function historyFromOf({ conversation }: ConversationState, { context }: TurnRecord): number {
+  const overflow = conversation?.context.overflow;
+  return context.historyFrom ?? (overflow?.agent === context.agent ? overflow.historyFrom : 0);
+}
+
 /** True if a cancel has given up on this call, so that an attempt at it should be aborted. */
 export function isAbandoned(turn: TurnRecord, call: CallRecord | undefined): boolean {
   return (isStopping(turn) || turn.value === 'cancelled') && !(call && callChart.has(call, 'inFlight'));

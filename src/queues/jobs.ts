@@ -13,6 +13,8 @@ export interface QueueSettings {
   now(this: void): number;
 }
 
+export type AgentQueue = Queue<JobData>;
+
 export interface OwedRun extends RunRef {
   agent: string;
   notBefore: number;
@@ -60,21 +62,21 @@ export class Jobs {
   async add(agent: string, data: JobData, options?: Pick<JobsOptions, 'delay' | 'lifo'>): Promise<void> {
     // A finished job that was kept would swallow the next add of its id.
     const always = { jobId: jobIdOf(data.runs), removeOnComplete: true, removeOnFail: true };
-    await this.#queue(agent).add('run', data, { ...options, ...always });
+    await this.queue(agent).add('run', data, { ...options, ...always });
   }
 
   /** A job that is in no list would never run, and would swallow the next add of its id. It is removed. */
   async isAlive(agent: string, jobId: string): Promise<boolean> {
-    const job = await this.#queue(agent).getJob(jobId);
+    const job = await this.queue(agent).getJob(jobId);
     if (!job) return false;
     if (!['unknown', 'completed', 'failed'].includes(await job.getState())) return true;
-    await this.#queue(agent).remove(jobId);
+    await this.queue(agent).remove(jobId);
     return false;
   }
 
   /** When the job that is next in line became due, if one is waiting. */
   async nextOwedAt(agent: string): Promise<number | undefined> {
-    const [next] = await this.#queue(agent).getJobs('wait', 0, 0, true);
+    const [next] = await this.queue(agent).getJobs('wait', 0, 0, true);
     return jobDataSchema.safeParse(next?.data).data?.owedAt;
   }
 
@@ -83,7 +85,7 @@ export class Jobs {
     this.#queues.clear();
   }
 
-  #queue(agent: string): Queue<JobData> {
+  queue(agent: string): Queue<JobData> {
     const open = this.#queues.get(agent);
     if (open) return open;
     for (const [name, oldest] of this.#queues) {

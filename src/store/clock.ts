@@ -5,17 +5,19 @@ const FRESH_FOR_MS = 1000;
 
 /** Redis's clock, read locally. Each reply that tells the time corrects it. */
 export class Clock {
+  readonly aheadMs: () => number;
   readonly #connection: Connection;
   #offset = Date.now() - performance.now();
   #correctedAt = -Infinity;
   #asking: Promise<void> | undefined;
 
-  constructor(connection: Connection) {
+  constructor(connection: Connection, aheadMs = () => 0) {
+    this.aheadMs = aheadMs;
     this.#connection = connection;
   }
 
   now(): number {
-    return Math.floor(performance.now() + this.#offset);
+    return Math.floor(performance.now() + this.#offset + this.aheadMs());
   }
 
   /** Redis read `redisMs` at some moment between `sentAt` (by performance.now) and now. */

@@ -3,7 +3,6 @@ import type { ConversationState, RecordIds } from '../domain/records.ts';
 import { encodeHead, field, fieldsOf, withOperation } from './codec.ts';
 import { type Keys, shortId } from './keys.ts';
 import type { ScriptRequest, Scripts } from './scripts.ts';
-import { encodeWakeup, type Wakeup } from './wakeups.ts';
 
 /** Scores a member of one of a partition's sorted sets, or with no score removes it. */
 export interface IndexChange {
@@ -23,7 +22,8 @@ export interface Change {
   indexes: IndexChange[];
   /** Redis's time from which the change no longer holds. */
   validUntil: number;
-  wakeups: Wakeup[];
+  /** From `encodeWakeup`. */
+  wakeups: string[];
   isNewWork: boolean;
 }
 
@@ -61,7 +61,7 @@ function encode(keys: Keys, change: Change): ScriptRequest {
       entries.with(0, entry),
       changedFields(change),
       [...indexes.values()],
-      wakeups.map((wakeup) => encodeWakeup(wakeup, before.conversationId)).join(' '),
+      wakeups.join(' '),
     ],
   };
 }

@@ -28,6 +28,7 @@ export class Keys {
   readonly queuePrefix: string;
   readonly wakeups: string;
   readonly schemas: string;
+  readonly roster: string;
   readonly #namespace: string;
   readonly #recent = new Map<string, ConversationKeys>();
 
@@ -36,6 +37,7 @@ export class Keys {
     this.partitions = Array.from({ length: partitions }, (_, partition) => partition);
     this.queuePrefix = `${this.#namespace}:bull`;
     this.schemas = `${this.#namespace}:schemas`;
+    this.roster = `${this.#namespace}:roster`;
     this.wakeups = `${this.#namespace}:wakeups`;
   }
 
@@ -58,10 +60,6 @@ export class Keys {
   liveText(conversationId: string, stepEntry: number): { partition: number; key: string } {
     const { partition } = this.conversation(conversationId);
     return { partition, key: this.inPartition(partition, `live:${escapeId(conversationId)}:${stepEntry}`) };
-  }
-
-  workers(agent: string): string {
-    return `${this.#namespace}:workers:${escapeId(agent)}`;
   }
 
   inPartition(partition: number, name: string): string {

@@ -4,7 +4,7 @@ import { parseStored } from './codec.ts';
 import type { Connection } from './connection.ts';
 import type { Keys } from './keys.ts';
 import type { Scripts } from './scripts.ts';
-import { encodeWakeup } from './wakeups.ts';
+import { encodeWakeup, topic } from './wakeups.ts';
 
 /** For a list whose worker died. Each batch renews it, even an empty one. */
 export const LIVE_TEXT_MS = 30_000;
@@ -27,7 +27,11 @@ export class LiveTexts {
 
   async append(conversationId: string, stepEntry: number, batch: LiveText[]): Promise<void> {
     const { partition, key } = this.#keys.liveText(conversationId, stepEntry);
-    const args = [JSON.stringify(batch), LIVE_TEXT_MS, encodeWakeup('text', conversationId)];
+    const args = [
+      JSON.stringify(batch),
+      LIVE_TEXT_MS,
+      encodeWakeup('text', topic.conversation(conversationId)),
+    ];
     await this.#scripts.run('appendLiveText', { partition, keys: [key], args });
   }
 

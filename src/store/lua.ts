@@ -1,7 +1,7 @@
 // The scripts are strings, so that they survive any bundler.
 //
 // Each serves a batch of requests. ARGV[1] is the wakeup channel, and ARGV[2] the requests' arguments in
-// MessagePack, which costs less than an argument apiece. Each request takes its own KEYS, in order. The reply is
+// MessagePack, which costs less than an argument apiece. ARGV[3] is a test's lead on the clock. Each request takes its own KEYS, in order. The reply is
 // Redis's time in ms, then one result a request.
 
 const script = (flags: string, serve: string) => `#!lua${flags && ` flags=${flags}`}
@@ -14,14 +14,15 @@ local function callWith(command, name, values)
 end
 
 local time = redis.call('TIME')
-local now = time[1] * 1000 + math.floor(time[2] / 1000)
+local redisNow = time[1] * 1000 + math.floor(time[2] / 1000)
+local now = redisNow + ARGV[3]
 local wakeups = {}
 ${serve}
 
 if ${serve.includes('wakeups')} and not redis.acl_check_cmd('PUBLISH', ARGV[1], '') then
   return redis.error_reply('NOPERM it may not publish to ' .. ARGV[1] .. ', so nothing was stored')
 end
-local results = { now }
+local results = { redisNow }
 for at, request in ipairs(cmsgpack.unpack(ARGV[2])) do results[at + 1] = serve(unpack(request)) end
 if #wakeups > 0 then redis.call('PUBLISH', ARGV[1], table.concat(wakeups, ' ')) end
 return results`;

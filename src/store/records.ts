@@ -5,7 +5,7 @@ import type { Journal } from './journal.ts';
 import { type Keys, shortId } from './keys.ts';
 import type { Reader } from './reader.ts';
 import type { Scripts } from './scripts.ts';
-import { encodeWakeup } from './wakeups.ts';
+import { encodeWakeup, topic } from './wakeups.ts';
 
 type Fields = [name: string, value: string | null][];
 
@@ -58,7 +58,7 @@ export class Records {
   async markDamaged(conversationId: string, index: number): Promise<void> {
     await this.#reader.known(conversationId, async (redis, { records }) => {
       await redis.hset(records, field.damaged, index);
-      await redis.publish(this.#keys.wakeups, encodeWakeup('rest', conversationId));
+      await redis.publish(this.#keys.wakeups, encodeWakeup('rest', topic.conversation(conversationId)));
     });
   }
 

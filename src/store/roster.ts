@@ -1,16 +1,25 @@
 import type { Clock } from './clock.ts';
 import type { Connection } from './connection.ts';
-import type { Keys } from './keys.ts';
+import { joinIds, type Keys, splitIds } from './keys.ts';
 
 export const HEARTBEAT_MS = 2000;
 const PRESENT_FOR_MS = 3 * HEARTBEAT_MS;
 
-/** Which agents have a worker. It only explains why a turn waits, and nothing is decided by it. */
+/** A worker at one of its agents, or a subscriber at its subscription. */
+export interface Post {
+  role: 'worker' | 'subscriber';
+  name: string;
+  id: string;
+}
+
+const memberOf = ({ role, name, id }: Post) => joinIds([role, name, id]);
+
+/** Who is running. */
 export class Roster {
   readonly #connection: Connection;
   readonly #keys: Keys;
   readonly #clock: Clock;
-  readonly #seenAt = new Map<string, number>();
+  #served = { at: -Infinity, agents: new Set<string>() };
 
   constructor(connection: Connection, keys: Keys, clock: Clock) {
     this.#connection = connection;
@@ -18,31 +27,37 @@ export class Roster {
     this.#clock = clock;
   }
 
-  async beat(agent: string, workerId: string): Promise<void> {
-    const [key, now] = [this.#keys.workers(agent), this.#clock.now()];
+  async beat(posts: Post[]): Promise<void> {
+    const [key, now] = [this.#keys.roster, this.#clock.now()];
     await this.#connection.request((redis) =>
       Promise.all([
-        redis.zadd(key, now + PRESENT_FOR_MS, workerId),
+        redis.zadd(key, ...posts.flatMap((post) => [now + PRESENT_FOR_MS, memberOf(post)])),
         redis.zremrangebyscore(key, '-inf', now),
         redis.pexpire(key, PRESENT_FOR_MS),
       ]),
     );
   }
 
-  async leave(agent: string, workerId: string): Promise<void> {
-    this.#seenAt.delete(agent);
-    await this.#connection.request((redis) => redis.zrem(this.#keys.workers(agent), workerId));
+  async leave(posts: Post[]): Promise<void> {
+    this.#served.at = -Infinity;
+    await this.#connection.request((redis) => redis.zrem(this.#keys.roster, posts.map(memberOf)));
+  }
+
+  async present(): Promise<Post[]> {
+    const members = await this.#connection.request((redis) =>
+      redis.zrangebyscore(this.#keys.roster, this.#clock.now(), '+inf'),
+    );
+    return members
+      .map(splitIds)
+      .map(([role, name = '', id = '']) => ({ role: role as Post['role'], name, id }));
   }
 
   /** A yes holds for a moment, so that a stream of submits does not ask each time. */
   async isServed(agent: string): Promise<boolean> {
-    const now = this.#clock.now();
-    if (now - (this.#seenAt.get(agent) ?? -Infinity) < HEARTBEAT_MS / 4) return true;
-    const workers = await this.#connection.request((redis) =>
-      redis.zcount(this.#keys.workers(agent), now, '+inf'),
-    );
-    if (workers > 0) this.#seenAt.set(agent, now);
-    else this.#seenAt.delete(agent);
-    return workers > 0;
+    const at = this.#clock.now();
+    if (at - this.#served.at < HEARTBEAT_MS / 4 && this.#served.agents.has(agent)) return true;
+    const workers = (await this.present()).filter(({ role }) => role === 'worker');
+    this.#served = { at, agents: new Set(workers.map(({ name }) => name)) };
+    return this.#served.agents.has(agent);
   }
 }

@@ -77,6 +77,7 @@ export class Scripts {
       ...keys,
       this.#keys.wakeups,
       packr.pack(requests.map((request) => request.args)),
+      this.#clock.aheadMs(),
     ];
     const isCommit = COMMITS.has(name);
     const isConfirmed = this.#replication.isOn && (isCommit || name === 'load');

@@ -43,9 +43,16 @@ export interface StoreOptions {
   namespace: string;
   durability: Durability;
   logger: Logger;
+  clockAheadMs: (() => number) | undefined;
 }
 
-export async function openStore({ redis, namespace, durability, logger }: StoreOptions): Promise<Store> {
+export async function openStore({
+  redis,
+  namespace,
+  durability,
+  logger,
+  clockAheadMs,
+}: StoreOptions): Promise<Store> {
   const connection = new Connection(redis, logger);
   const check = new DurabilityCheck(connection, durability);
   try {
@@ -57,10 +64,16 @@ export async function openStore({ redis, namespace, durability, logger }: StoreO
       });
     const replicas = typeof durability === 'object' ? durability.replicas : 0;
     const mayConfirm = replicas > 0 && (await mayWrite(connection, namespace));
-    return assemble(connection, await openNamespace(connection, namespace), check, {
-      writes: replicas,
-      reads: mayConfirm ? replicas : 0,
-    });
+    return assemble(
+      connection,
+      await openNamespace(connection, namespace),
+      check,
+      new Clock(connection, clockAheadMs),
+      {
+        writes: replicas,
+        reads: mayConfirm ? replicas : 0,
+      },
+    );
   } catch (error) {
     connection.close();
     throw error;
@@ -71,9 +84,9 @@ function assemble(
   connection: Connection,
   keys: Keys,
   check: DurabilityCheck,
+  clock: Clock,
   replicas: { writes: number; reads: number },
 ): Store {
-  const clock = new Clock(connection);
   const scripts = new Scripts(
     connection,
     keys,

@@ -12,7 +12,13 @@ export type Listener = (wakeup: Wakeup) => void;
 
 const BY_INITIAL: Record<string, Wakeup> = { f: 'facts', r: 'rest', t: 'text', n: 'nudge' };
 
-export const encodeWakeup = (wakeup: Wakeup, conversationId: string) => wakeup[0] + escapeId(conversationId);
+/** What a wakeup is about. No escaped id holds a '#'. */
+export const topic = {
+  conversation: escapeId,
+  inbox: (tenant = '') => `#inbox:${escapeId(tenant)}`,
+};
+
+export const encodeWakeup = (wakeup: Wakeup, about: string) => wakeup[0] + about;
 
 /** A subscriber sends nothing, so without a ping it would never notice a connection that died silently. */
 const PING_EVERY_MS = 5000;
@@ -32,13 +38,12 @@ export class Wakeups {
   }
 
   /** Resolves, with the way to stop, once no later write can go unannounced. Read after that. */
-  async listen(conversationId: string, listener: Listener): Promise<() => void> {
+  async listen(about: string, listener: Listener): Promise<() => void> {
     await this.#subscribe();
-    const id = escapeId(conversationId);
-    const listeners = this.#listeners.get(id) ?? new Set();
-    this.#listeners.set(id, listeners.add(listener));
+    const listeners = this.#listeners.get(about) ?? new Set();
+    this.#listeners.set(about, listeners.add(listener));
     return () => {
-      if (listeners.delete(listener) && listeners.size === 0) this.#listeners.delete(id);
+      if (listeners.delete(listener) && listeners.size === 0) this.#listeners.delete(about);
     };
   }
 

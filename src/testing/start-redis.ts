@@ -1,9 +1,9 @@
 import { type ChildProcess, spawn } from 'node:child_process';
 import { once } from 'node:events';
-import { mkdtempSync, rmSync, writeFileSync } from 'node:fs';
+import { mkdirSync, mkdtempSync, rmSync, writeFileSync } from 'node:fs';
 import { type AddressInfo, createServer } from 'node:net';
 import { tmpdir } from 'node:os';
-import { join } from 'node:path';
+import { join, resolve } from 'node:path';
 import { findRedis } from './find-redis.ts';
 
 export interface LocalRedis {
@@ -14,7 +14,7 @@ export interface LocalRedis {
   signal(name: NodeJS.Signals): void;
   /** Starts it again on the same port and data, after a kill if it is running. */
   restart(settings?: Settings): Promise<void>;
-  /** Ends it, and removes its data. */
+  /** Ends it, and removes its data unless it was given a `dir`. */
   stop(): Promise<void>;
 }
 
@@ -28,11 +28,20 @@ const DURABLE: Settings = {
   save: '',
 };
 
-/** A real Redis on loopback, with fsync on and its data in a temporary folder. It ends with this process. */
-export async function startRedis(settings: Settings = {}): Promise<LocalRedis> {
+export interface Place {
+  /** Where the data is kept, also after `stop`. Default: a temporary folder. */
+  dir?: string;
+  /** Default: a free one. */
+  port?: number;
+}
+
+/** A real Redis on loopback, with fsync on. It ends with this process. */
+export async function startRedis(settings: Settings = {}, place: Place = {}): Promise<LocalRedis> {
   const { path, env } = await findRedis();
-  const port = await freePort();
-  const dir = mkdtempSync(join(tmpdir(), 'turnkeeper-redis-'));
+  const port = place.port ?? (await freePort());
+  const isKept = place.dir !== undefined;
+  const dir = resolve(place.dir ?? mkdtempSync(join(tmpdir(), 'turnkeeper-redis-')));
+  mkdirSync(dir, { recursive: true, mode: 0o700 });
   let server: ChildProcess | undefined;
 
   async function restart(changed: Settings = {}): Promise<void> {
@@ -55,7 +64,12 @@ export async function startRedis(settings: Settings = {}): Promise<LocalRedis> {
     );
     const args = isSentinel ? [file, '--sentinel'] : [file];
     // Redis will not start under a locale that is not installed.
-    server = spawn(path, args, { env: { ...env, LC_ALL: 'C' }, stdio: ['ignore', 'pipe', 'pipe'] });
+    server = spawn(path, args, {
+      env: { ...env, LC_ALL: 'C' },
+      stdio: ['ignore', 'pipe', 'pipe'],
+      // Ctrl-C must not end a Redis that keeps its data before the workers have stored their receipts.
+      detached: isKept,
+    });
     await ready(server);
   }
 
@@ -66,7 +80,7 @@ export async function startRedis(settings: Settings = {}): Promise<LocalRedis> {
   function cleanUp(): void {
     process.off('exit', cleanUp);
     server?.kill('SIGKILL');
-    rmSync(dir, { recursive: true, force: true, maxRetries: 3 });
+    if (!isKept) rmSync(dir, { recursive: true, force: true, maxRetries: 3 });
   }
 
   process.on('exit', cleanUp);
@@ -82,11 +96,11 @@ export async function startRedis(settings: Settings = {}): Promise<LocalRedis> {
 }
 
 function ready(server: ChildProcess): Promise<void> {
-  return new Promise((resolve, reject) => {
+  return new Promise((started, reject) => {
     let log = '';
     const read = (chunk: Buffer) => {
       log = (log + chunk.toString()).slice(-4000);
-      if (/Ready to accept connections|Sentinel ID is/.test(log)) resolve();
+      if (/Ready to accept connections|Sentinel ID is/.test(log)) started();
     };
     server.stdout?.on('data', read);
     server.stderr?.on('data', read);

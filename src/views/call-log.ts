@@ -3,7 +3,7 @@ import type { Json } from '../domain/json.ts';
 import type { ToolResultPart } from '../domain/messages.ts';
 import type { StoredOutput } from '../domain/output.ts';
 import type { TurnContext } from '../domain/refs.ts';
-import { type CallStatus, callStatuses } from '../domain/status.ts';
+import { type CallStatus, callStatuses, isInDoubt } from '../domain/status.ts';
 import { isoTime } from '../domain/time.ts';
 import type { Call } from '../domain/views.ts';
 
@@ -27,9 +27,11 @@ export class CallLog {
   #rule: Call['rule'];
   #deadlineMs: number | undefined;
   #wasAsked = false;
+  #wasHandedOut = false;
   #answer: StoredOutput | undefined;
   readonly #receipts: (FactOf<'call.receipt'> & { at: number })[] = [];
   #intention: FactOf<'call.dispatched'> | undefined;
+  readonly #dispatches: Call['dispatches'] = [];
   #resolvedOutput: StoredOutput | undefined;
   #latestDoubt = '';
   #reason: string | undefined;
@@ -42,12 +44,14 @@ export class CallLog {
 
   add(fact: CallFact, at: number): void {
     this.status = STATUS_AFTER.get(fact.type) ?? this.status;
+    this.#wasAsked ||= this.#isInDoubt;
     switch (fact.type) {
       case 'call.requested':
       case 'call.approved':
       case 'call.awaiting-answer':
         this.#deadlineMs = fact.deadlineMs;
-        this.#wasAsked ||= fact.type === 'call.awaiting-answer';
+        this.#wasHandedOut ||= fact.type === 'call.awaiting-answer';
+        this.#wasAsked ||= fact.type !== 'call.approved';
         break;
       case 'call.edited':
         this.#edit = fact;
@@ -68,10 +72,12 @@ export class CallLog {
         break;
       case 'call.dispatched':
         this.#intention = fact;
+        this.#dispatches.push({ attempt: fact.attempt, at: isoTime(at) });
         this.#rule = fact.rule ?? this.#rule;
         break;
       case 'call.doubted':
         this.#latestDoubt = `Attempt ${fact.attempt}: ${fact.reason}`;
+        Object.assign(this.#dispatches[fact.attempt - 1] ?? {}, { doubt: fact.reason });
         break;
       case 'call.receipt':
         this.#receipts.push({ ...fact, at });
@@ -105,11 +111,11 @@ export class CallLog {
 
   /** It was approved and handed out, and no answer came. */
   get #mayBeDoneElsewhere(): boolean {
-    return this.#wasAsked && this.proposal.gated === true && !this.#answer;
+    return this.#wasHandedOut && this.proposal.gated === true && !this.#answer;
   }
 
   get #isInDoubt(): boolean {
-    return this.status === 'unknown' || this.status === 'conflict';
+    return isInDoubt(this.status);
   }
 
   /** A person's word stands over the receipts, and the first receipt over later ones. */
@@ -139,6 +145,7 @@ export class CallLog {
       requester,
       requestedAt: isoTime(this.#proposedAt),
       rule: this.#rule,
+      wasAsked: this.#wasAsked,
       expiresAt: isTimed && this.#deadlineMs !== undefined ? isoTime(this.#deadlineMs) : undefined,
       input: this.input,
       inputHash: (this.#edit ?? this.proposal).inputHash,
@@ -146,6 +153,7 @@ export class CallLog {
       evidence: this.#evidence(hasEnded),
       decisions: this.#decisions,
       attempts: this.#intention?.attempt ?? 0,
+      dispatches: this.#dispatches,
       idempotencyKey: this.#intention?.key,
       receipts: this.#receipts.map(({ attempt, from, result, at }) => ({
         attempt,

@@ -74,7 +74,7 @@ export class Follower {
     if (!open || (fact.type !== 'step.ended' && fact.type !== 'step.abandoned')) return;
     const reset = () =>
       ({ type: 'reset', cursor: this.#cursor(), turnId: open.turnId, step: open.step }) as const;
-    if (fact.type === 'step.abandoned') {
+    if (fact.type === 'step.abandoned' || fact.outputProblem !== undefined) {
       this.#open = undefined;
       yield reset();
       return;

@@ -1,9 +1,8 @@
-import { cutToBytes, isJsonObject } from '../domain/json.ts';
+import { cutToBytes, isJsonObject, type Json } from '../domain/json.ts';
 import type { Limits } from '../domain/limits.ts';
 import { isBlankText, type Message, type ToolResultPart } from '../domain/messages.ts';
 import { cutOutput } from '../domain/output.ts';
 import type { CallLog } from './call-log.ts';
-import type { Transcript } from './transcript.ts';
 import type { TurnLog } from './turn-log.ts';
 
 /** Of each input and output in the note on replaced turns. */
@@ -16,15 +15,16 @@ const CLOSING = {
 };
 
 /** What the model is shown: history, then this turn so far. Nothing that is stored can make it invalid. */
-export function promptFor(transcript: Transcript, turnId: string, limits: Limits): Message[] {
-  const current = transcript.turn(turnId);
-  const earlier = transcript.history().filter(({ position }) => position < current.position);
+export function promptFor(earlier: TurnLog[], current: TurnLog, limits: Limits): Message[] {
   return [...earlier, current].flatMap((turn) => messagesOf(turn, limits)).map(acceptable);
 }
 
 function messagesOf(turn: TurnLog, limits: Limits): Message[] {
   const { turnId } = turn.context;
-  const messages = turn.messages((call) => shownResult(call, limits));
+  const messages = turn.messages({
+    resultOf: (call) => shownResult(call, limits),
+    withRepairs: !turn.ending,
+  });
   const [asked] = messages;
   const note = noteOnReplaced(turn, limits);
   if (note && asked?.role === 'user') asked.parts = [...asked.parts, { type: 'text', text: note }];
@@ -42,13 +42,27 @@ function shownResult(call: CallLog, { shownOutputBytes }: Limits): ToolResultPar
   const result = call.result();
   if (!result) return undefined;
   const stored = call.output;
-  const shown = stored && cutOutput(stored.output, shownOutputBytes);
+  const shown = stored && cutForModel(stored.output, shownOutputBytes);
   if (stored && shown?.fullBytes !== undefined) {
     result.output = shown.output;
     result.note = call.note({ ...stored, fullBytes: stored.fullBytes ?? shown.fullBytes });
   }
   if (result.note) result.note = brief(result.note, Math.max(shownOutputBytes, BRIEF_BYTES));
   return result;
+}
+
+/** An output of text and files loses only text: the start of an image is of no use. */
+function cutForModel(output: Json, maxBytes: number): { output: Json; fullBytes?: number } {
+  if (
+    !isJsonObject(output) ||
+    output.type !== 'content' ||
+    !Array.isArray(output.files) ||
+    typeof output.text !== 'string'
+  ) {
+    return cutOutput(output, maxBytes);
+  }
+  const { output: text, fullBytes } = cutOutput(output.text, maxBytes);
+  return { output: { ...output, text }, fullBytes };
 }
 
 /** The turns are gone from history, but what they did is still done. */

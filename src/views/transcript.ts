@@ -6,13 +6,14 @@ import { TurnLog } from './turn-log.ts';
 /** The fold of a conversation's entries. Turns that were submitted before the first of them are left out. */
 export class Transcript {
   /** The position of the entry that comes next. */
-  length = 0;
+  length: number;
   readonly #conversationId: string;
   readonly #turns = new Map<string, TurnLog>();
   readonly #standing: TurnLog[] = [];
 
-  constructor(conversationId: string, entries: Entry[] = []) {
+  constructor(conversationId: string, entries: Entry[] = [], from = 0) {
     this.#conversationId = conversationId;
+    this.length = from;
     for (const entry of entries) this.#add(entry);
   }
 
@@ -28,9 +29,9 @@ export class Transcript {
     return turn;
   }
 
-  /** The ended turns that no later turn replaced, in the order of their submission. */
-  history(): TurnLog[] {
-    return this.#standing.filter((turn) => turn.ending);
+  /** The ended turns that no later turn replaced, in the order of their submission, up to the one at `before`. */
+  history(before = Infinity): TurnLog[] {
+    return this.#standing.filter((turn) => turn.ending && turn.position < before);
   }
 
   #add(entry: Entry): void {

@@ -23,6 +23,12 @@ interface Step {
   end?: FactOf<'step.ended'>;
 }
 
+interface MessageOptions {
+  resultOf?(this: void, call: CallLog): ToolResultPart | undefined;
+  /** Include the answers that the agent's `output` refused, each with what the model was told. */
+  withRepairs?: boolean;
+}
+
 const CUT_SHORT = 'Your reply was cut off after this call. Any calls that you made after it are missing.';
 
 /** The fold of one turn's facts. */
@@ -80,11 +86,15 @@ export class TurnLog {
   }
 
   /** Every part in the model's order, and after each step the results that its calls have so far. */
-  messages(resultOf: (call: CallLog) => ToolResultPart | undefined = (call) => call.result()): Message[] {
+  messages({ resultOf = (call) => call.result(), withRepairs }: MessageOptions = {}): Message[] {
     const { turnId } = this.context;
     const messages: Message[] = [{ turnId, role: 'user', parts: this.#submitted.input }];
     for (const { items, end } of this.#steps) {
       const parts = items.map(assistantPart).filter((part) => !isEmpty(part));
+      if (end?.outputProblem !== undefined) {
+        if (withRepairs) messages.push(...repairOf(turnId, parts, end.outputProblem));
+        continue;
+      }
       if (parts.length > 0) messages.push({ turnId, role: 'assistant', parts });
       const results = items.flatMap((item) => (item instanceof CallLog && resultOf(item)) || []);
       const last = results.at(-1);
@@ -97,7 +107,7 @@ export class TurnLog {
 
   view(status: TurnStatus): Turn {
     const { conversationId, turnId, requester, tenant } = this.context;
-    const { agent } = this.#submitted;
+    const { agent, replaces } = this.#submitted;
     const owner = { conversationId, turnId, agent, requester, tenant, hasEnded: this.ending !== undefined };
     const step = this.#steps.at(-1);
     const texts = step?.items.flatMap((item) => ('text' in item ? item : [])) ?? [];
@@ -108,8 +118,12 @@ export class TurnLog {
       conversationId,
       turnId,
       agent,
+      tenant,
+      requester,
+      replaces,
       status,
       text: texts.map((part) => (part.type === 'text' ? part.text : '')).join(''),
+      output: step?.end?.output,
       finishReason: step?.end?.finishReason,
       calls: [...this.calls.values()].map((call) => call.view(owner)),
       messages: this.messages(),
@@ -169,6 +183,15 @@ export class TurnLog {
     const { conversationId, turnId } = this.context;
     throw corruptRecord(conversationId, `the facts of turn ${quote(turnId)} are out of order`);
   }
+}
+
+function repairOf(turnId: string, parts: AssistantPart[], problem: string): Message[] {
+  const text = `(Note from the runtime, not the user: that reply was refused. ${problem}\nReply again, with JSON alone.)`;
+  const hasText = parts.some(({ type }) => type === 'text');
+  return [
+    { turnId, role: 'assistant', parts: hasText ? parts : [...parts, { type: 'text', text: '(No reply.)' }] },
+    { turnId, role: 'user', parts: [{ type: 'text', text }] },
+  ];
 }
 
 function assistantPart(item: ContentPart | CallLog): AssistantPart {

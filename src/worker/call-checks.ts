@@ -21,12 +21,12 @@ export interface Prepared {
 
 /** Name and input come from the store alone. */
 export async function prepare(
-  { agent, turn }: Scope,
+  scope: Scope,
   { callId, toolName }: Call,
 ): Promise<Prepared | { problem: string }> {
-  const tool = agent.tools.get(toolName)?.tool;
+  const tool = (await scope.toolbox()).byName.get(toolName)?.tool;
   if (!tool?.run) return { problem: `the tool ${quote(toolName)} no longer exists.` };
-  const input = turn.calls.get(callId)?.input ?? null;
+  const input = scope.turn.calls.get(callId)?.input ?? null;
   const parsed = await parseInput(tool, input);
   if ('problem' in parsed) return { problem: `the tool does not take this input. ${parsed.problem}` };
   return { tool, inputHash: hashOf(input), ...parsed };

@@ -1,29 +1,28 @@
+import type { Span } from '@opentelemetry/api';
 import type { StepReport } from '../domain/commands.ts';
 import { messageOf, ModelError } from '../domain/errors.ts';
 import { copyJson } from '../domain/json.ts';
 import type { ModelRequest } from '../domain/model.ts';
+import { markFailed } from '../domain/trace.ts';
 import { promptFor } from '../views/prompt.ts';
 import { LiveWriter } from './live-writer.ts';
 import type { Scope } from './scope.ts';
 import { StepReader, UnusableStep } from './step-reader.ts';
+import type { Toolbox } from './toolbox.ts';
+import { AgentError, askAgent } from './user-code.ts';
 
 const LONGEST_WAIT_MS = 24 * 60 * 60_000;
 
 /** Streams one model step and reports how it went. A step that is handed over reports no end. */
-export async function runModelStep(scope: Scope, step: number): Promise<void> {
-  const { agent, turn, services } = scope;
-  const { conversationId, turnId } = turn.context;
-  const live = new LiveWriter(services.store.liveTexts, conversationId, turn.stepEntry);
-  const reader = new StepReader(scope, live);
+export function runModelStep(scope: Scope, step: number): Promise<void> {
+  const attributes = { 'gen_ai.agent.name': scope.agent.name, 'turnkeeper.step': step };
+  return scope.traced('turnkeeper.model_step', attributes, (span) => streamStep(scope, step, span));
+}
+
+async function streamStep(scope: Scope, step: number, span: Span): Promise<void> {
+  const { turn, services } = scope;
+  const live = new LiveWriter(services.store.liveTexts, turn.context.conversationId, turn.stepEntry);
   const controller = new AbortController();
-  const request: ModelRequest = {
-    ...copyJson(turn.context),
-    instructions: agent.instructions,
-    messages: promptFor(scope.transcript, turnId, services.limits),
-    tools: agent.toolSpecs,
-    step,
-    signal: controller.signal,
-  };
 
   // The stream does not wait for the store: a call and the step's end, a moment apart, share a commit.
   const stored: Promise<unknown>[] = [];
@@ -34,15 +33,50 @@ export async function runModelStep(scope: Scope, step: number): Promise<void> {
   };
 
   try {
-    const isWhole = await readStream(scope, request, reader, store);
+    const toolbox = await scope.toolbox();
+    const request = await requestFor(scope, toolbox, step, controller.signal);
+    const reader = new StepReader(scope, toolbox, live);
+    const isWhole = !scope.isStopping() && (await readStream(scope, request, reader, store));
     if (!isWhole) controller.abort();
     // A cancelled turn keeps its text so far.
-    if (isWhole || scope.isCancelled()) store(reader.end());
+    if (isWhole || scope.isCancelled()) store(await reader.end());
   } catch (error) {
     controller.abort();
-    store([failureOf(scope, error)]);
+    markFailed(span, error);
+    if (!(error instanceof AgentError && scope.isStopping())) store([failureOf(scope, error)]);
   }
   await Promise.all(stored).finally(() => live.close());
+}
+
+async function requestFor(
+  scope: Scope,
+  toolbox: Toolbox,
+  step: number,
+  signal: AbortSignal,
+): Promise<ModelRequest> {
+  const { agent, turn, services } = scope;
+  const { instructions, prepare } = agent;
+  const context = () => copyJson(turn.context);
+  const messages = promptFor(scope.history(), turn, services.limits);
+  return {
+    ...context(),
+    instructions:
+      typeof instructions === 'function'
+        ? await askAgent(scope, 'instructions', () => instructions(context()))
+        : instructions,
+    messages: prepare
+      ? await askAgent(scope, 'prepare', async () => asList(await prepare(messages, context())))
+      : messages,
+    tools: toolbox.specs,
+    outputSchema: agent.output?.schema,
+    step,
+    signal,
+  };
+}
+
+function asList<Item>(messages: Item[]): Item[] {
+  if (Array.isArray(messages)) return messages;
+  throw new Error('It has to return the messages.');
 }
 
 /** Resolves true when the step is whole, and false as soon as the run stops, whatever the model does. */
@@ -88,11 +122,22 @@ function readStream(
   });
 }
 
-function failureOf({ agent }: Scope, error: unknown): StepReport {
+function failureOf(scope: Scope, error: unknown): StepReport {
+  const { agent, turn } = scope;
   const message = messageOf(error);
   if (error instanceof UnusableStep) return { type: 'failStep', code: error.code, message };
-  const failure = { type: 'failStep', code: 'model_error', message } as const;
+  const failure = {
+    type: 'failStep',
+    code: error instanceof AgentError ? 'agent_error' : 'model_error',
+    message,
+  } as const;
   if (!(error instanceof ModelError)) return { ...failure, retry: agent.retry };
+  if (error.contextOverflow) {
+    const shown = scope.history();
+    if (shown.length === 0) return { ...failure, code: 'context_overflow' };
+    const oldestKept = shown[Math.ceil(shown.length / 2)] ?? turn;
+    return { ...failure, retry: { ...agent.retry, historyFrom: oldestKept.position } };
+  }
   if (!error.retryable) return failure;
   // A Retry-After header that did not parse is NaN.
   const { retryAfterMs = NaN } = error;

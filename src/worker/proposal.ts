@@ -9,6 +9,7 @@ import type { ModelPart } from '../domain/model.ts';
 import type { Tool } from '../domain/tool.ts';
 import { gateOf } from './gate.ts';
 import type { Scope } from './scope.ts';
+import type { Toolbox } from './toolbox.ts';
 import { callWithin, parseInput } from './user-code.ts';
 
 type ToolCall = Extract<ModelPart, { type: 'tool-call' }>;
@@ -16,23 +17,33 @@ type ToolCall = Extract<ModelPart, { type: 'tool-call' }>;
 const SUMMARY_CHARS = 1000;
 
 /** Checks a call that the model made, gives it our own id, and says whether a person must see it. */
-export async function propose(scope: Scope, call: ToolCall, earlier: EarlierCall[]): Promise<Proposal> {
-  const { agent, turn, services } = scope;
+export async function propose(
+  scope: Scope,
+  toolbox: Toolbox,
+  call: ToolCall,
+  earlier: EarlierCall[],
+): Promise<Proposal> {
+  const { turn, services } = scope;
   const flaw = unstorable(call.input, services.limits);
-  if (flaw) return rejected(scope, call, flaw);
+  if (flaw) return rejected(toolbox, call, flaw);
 
   const input = copyJson(call.input as Json);
-  const served = agent.tools.get(call.toolName);
+  const served = toolbox.byName.get(call.toolName);
   if (!served) {
-    const known = [...agent.tools.keys()].join(', ') || 'none';
-    return rejected(scope, call, `There is no tool ${quote(call.toolName)}. The tools are: ${known}.`, input);
+    const known = [...toolbox.byName.keys()].join(', ') || 'none';
+    return rejected(
+      toolbox,
+      call,
+      `There is no tool ${quote(call.toolName)}. The tools are: ${known}.`,
+      input,
+    );
   }
 
   const { tool, schema, schemaHash } = served;
   const parsed = await parseInput(tool, input);
-  if ('problem' in parsed) return rejected(scope, call, `The input is not valid. ${parsed.problem}`, input);
+  if ('problem' in parsed) return rejected(toolbox, call, `The input is not valid. ${parsed.problem}`, input);
   const gate = await gateOf(tool, parsed.values, turn.context, earlier);
-  if ('problem' in gate) return rejected(scope, call, gate.problem, input);
+  if ('problem' in gate) return rejected(toolbox, call, gate.problem, input);
   if (gate.failure) warn(scope, gate.failure.error, '`when` threw, so a person is asked');
 
   const { gated, rule } = gate;
@@ -42,22 +53,23 @@ export async function propose(scope: Scope, call: ToolCall, earlier: EarlierCall
   if (!gated) return proposal(call, input, { rule, answer, summary });
 
   // Without it an edit is checked only by the worker, which is no reason to hold up the request.
-  await services.store.schemas.keep(schemaHash, schema).catch(() => {});
+  if (schemaHash !== undefined) await services.store.schemas.keep(schemaHash, schema).catch(() => {});
   return proposal(call, input, {
     gated,
     rule,
     answer,
     summary,
     schemaHash,
+    inputSchema: schemaHash === undefined ? schema : undefined,
     parsedHash: parsed.parsedHash,
     ruleInDoubt: gate.failure && true,
   });
 }
 
 /** A call that becomes a failed result for the model to correct. No approver sees it. */
-export function rejected(scope: Scope, call: ToolCall, reason: string, input: Json = {}): Proposal {
+export function rejected(toolbox: Toolbox, call: ToolCall, reason: string, input: Json = {}): Proposal {
   // A made-up name goes back to the provider in later prompts, so it has to be one that providers take.
-  const toolName = scope.agent.tools.has(call.toolName)
+  const toolName = toolbox.byName.has(call.toolName)
     ? call.toolName
     : call.toolName.slice(0, 64).replaceAll(/[^\w-]/g, '_') || '_';
   return proposal({ ...call, toolName }, input, { problem: `Not run. ${reason}` });

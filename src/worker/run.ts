@@ -1,18 +1,32 @@
 import type { Command } from '../domain/commands.ts';
 import { hasCode, KeeperError } from '../domain/errors.ts';
 import type { Entry } from '../domain/facts.ts';
+import { copyJson } from '../domain/json.ts';
 import { loggable } from '../domain/log.ts';
-import type { ConversationState, TurnRecord } from '../domain/records.ts';
+import type { ConversationState, Spans, TurnRecord } from '../domain/records.ts';
 import type { RunRef } from '../domain/refs.ts';
-import type { Actor } from '../engine/actor.ts';
-import { type Engine, isAbandoned, isHeldBy, isStopping, owedTasks, type Task } from '../engine/engine.ts';
+import { traced } from '../domain/trace.ts';
+import type { Actor, Applied } from '../engine/actor.ts';
+import {
+  type Engine,
+  historyFromOf,
+  isAbandoned,
+  isHeldBy,
+  isStopping,
+  owedTasks,
+  type Task,
+} from '../engine/engine.ts';
 import type { Started } from '../queues/consumer.ts';
 import { damagedEntryOf } from '../store/journal.ts';
-import { Transcript } from '../views/transcript.ts';
+import { topic } from '../store/wakeups.ts';
+import { lastOf, recentTranscript } from '../views/recent.ts';
+import type { Transcript } from '../views/transcript.ts';
 import { runModelStep } from './model-step.ts';
 import type { Scope } from './scope.ts';
 import type { ServedAgent } from './served-agent.ts';
 import { dispatchCall, lookUpCall } from './tool-call.ts';
+import type { Toolbox } from './toolbox.ts';
+import { askAgent } from './user-code.ts';
 
 export interface RunSettings {
   engine: Engine;
@@ -26,7 +40,7 @@ export class Run implements Started {
   readonly done: Promise<void>;
   readonly #ref: RunRef;
   readonly #settings: RunSettings;
-  readonly #transcript: Transcript;
+  #transcript: Transcript | undefined;
   readonly #tasks = new Map<string, Promise<unknown>>();
   /** What each task wants done, once its condition holds. */
   readonly #triggers = new Map<() => void, () => boolean>();
@@ -38,7 +52,6 @@ export class Run implements Started {
   constructor(ref: RunRef, jobId: string, settings: RunSettings) {
     this.#ref = ref;
     this.#settings = settings;
-    this.#transcript = new Transcript(ref.conversationId);
     this.done = settings.engine
       .withActor(ref.conversationId, (actor) => this.#attend(actor, jobId))
       .catch((error: unknown) => this.#giveUp(jobId, error));
@@ -52,10 +65,11 @@ export class Run implements Started {
 
   /** Keeps the run told of what others do to its turn, in this process and in any other. */
   async #attend(actor: Actor, jobId: string): Promise<void> {
-    const { wakeups } = this.#settings.engine.services.store;
+    const { wakeups, connection } = this.#settings.engine.services.store;
     const observe = (state: ConversationState, entries: Entry[]) => this.#observe(actor, state, entries);
-    const unlisten = await wakeups.listen(this.#ref.conversationId, (wakeup) => {
-      if (wakeup === 'nudge' || wakeup === 'gap') this.#reload(actor);
+    const unlisten = await wakeups.listen(topic.conversation(this.#ref.conversationId), (wakeup) => {
+      if (connection.isClosed) this.handOver();
+      else if (wakeup === 'nudge' || wakeup === 'gap') this.#reload(actor);
     });
     actor.observers.add(observe);
     try {
@@ -72,8 +86,7 @@ export class Run implements Started {
     // The turn is taken before its journal is read, so that a death while reading counts against it.
     const take = await this.#apply(actor, { type: 'take', turnId, runId, jobId, maxSteps });
     if (take.entries.length === 0) return;
-    await this.#catchUp();
-    await this.#work(this.#scope(actor));
+    await this.#work(this.#scope(actor, await this.#readTranscript(take)));
     if (this.#failure) throw this.#failure.error;
     if (this.#heldTurn())
       await this.#apply(actor, { type: 'report', turnId, runId, event: { type: 'handOver' } });
@@ -114,13 +127,28 @@ export class Run implements Started {
     return nextAt;
   }
 
+  /** Reads the turn, and as much of what came before as its model is shown. */
+  async #readTranscript({ state, entries }: Applied): Promise<Transcript> {
+    const turn = state.turns.get(this.#ref.turnId) as TurnRecord;
+    const before = turn.spans[0]?.[0] ?? 0;
+    const own = await this.#read([[before, state.version - entries.length]]);
+    const reach = { turns: this.#settings.agent.historyTurns, before, floor: historyFromOf(state, turn) };
+    return (this.#transcript = await recentTranscript(
+      state.conversationId,
+      this.#read,
+      own.concat(entries),
+      reach,
+    ));
+  }
+
   /** Reads what others have written. The run's own entries reach its transcript without a read. */
   async #catchUp(): Promise<void> {
-    const missed: [number, number] = [this.#transcript.length, this.#state?.version ?? 0];
-    if (missed[0] >= missed[1]) return;
-    const { journal } = this.#settings.engine.services.store;
-    this.#transcript.extend(await journal.readSpans(this.#ref.conversationId, [missed]));
+    const missed: [number, number] = [this.#transcript?.length ?? 0, this.#state?.version ?? 0];
+    if (missed[0] < missed[1]) this.#transcript?.extend(await this.#read([missed]));
   }
+
+  readonly #read = (spans: Spans) =>
+    this.#settings.engine.services.store.journal.readSpans(this.#ref.conversationId, spans);
 
   async #perform(scope: Scope, task: Task): Promise<unknown> {
     await this.#catchUp();
@@ -140,7 +168,7 @@ export class Run implements Started {
   }
 
   #observe(actor: Actor, state: ConversationState, entries: Entry[]): void {
-    this.#transcript.extend(entries);
+    this.#transcript?.extend(entries);
     if (!state.turns.has(this.#ref.turnId)) {
       // The turn has left the working set, so it has ended. How, matters to the calls in flight.
       if (this.#heldTurn()) this.#reload(actor);
@@ -163,6 +191,11 @@ export class Run implements Started {
     return this.#turn && isHeldBy(this.#turn, this.#ref.runId) ? this.#turn : undefined;
   }
 
+  #isAbandoned(callId: string): boolean {
+    if (this.#settings.engine.services.store.connection.isClosed) return true;
+    return !!this.#turn && isAbandoned(this.#turn, this.#state?.calls.get(callId));
+  }
+
   #when(holds: () => boolean, act: () => void): () => void {
     this.#triggers.set(act, holds);
     if (holds()) this.#wake();
@@ -174,14 +207,25 @@ export class Run implements Started {
     return actor.apply(command, () => !this.#isStopping);
   }
 
-  #scope(actor: Actor): Scope {
+  #scope(actor: Actor, transcript: Transcript): Scope {
     const { conversationId, turnId, runId } = this.#ref;
     const { engine, agent, holdsReceipts } = this.#settings;
-    return {
+    const turn = transcript.turn(turnId);
+    const parent = this.#turn?.context.trace ?? null;
+    const { toolbox } = agent;
+    let asked: Promise<Toolbox> | undefined;
+    const scope: Scope = {
       services: engine.services,
       agent,
-      transcript: this.#transcript,
-      turn: this.#transcript.turn(turnId),
+      turn,
+      history: () => lastOf(transcript.history(turn.position), agent.historyTurns),
+      toolbox() {
+        if (typeof toolbox !== 'function') return Promise.resolve(toolbox);
+        asked ??= askAgent(scope, 'tools', () => toolbox(copyJson(turn.context)));
+        asked.catch(() => (asked = undefined));
+        return asked;
+      },
+      traced: (name, attributes, work) => traced(name, { conversationId, turnId, parent, attributes }, work),
       report: (event) => {
         const command = { type: 'report', turnId, runId, event } as const;
         // An intention that may have landed is seen through, or a deploy would leave its call unknown.
@@ -194,9 +238,9 @@ export class Run implements Started {
       isStopping: () => this.#isStopping,
       isCancelled: () => !!this.#turn && isStopping(this.#turn),
       onStop: (act) => this.#when(() => this.#isStopping, act),
-      onAbandoned: (callId, act) =>
-        this.#when(() => !!this.#turn && isAbandoned(this.#turn, this.#state?.calls.get(callId)), act),
+      onAbandoned: (callId, act) => this.#when(() => this.#isAbandoned(callId), act),
     };
+    return scope;
   }
 
   /** If the store cannot be told either, the reconciler comes back to the turn. */
@@ -204,7 +248,7 @@ export class Run implements Started {
     const { conversationId, turnId, runId } = this.#ref;
     const { engine } = this.#settings;
     const { store, logger } = engine.services;
-    if (hasCode(error, 'not_found')) return;
+    if (hasCode(error, 'not_found') || store.connection.isClosed) return;
     logger.error({ conversationId, turnId, error: loggable(error) }, 'A run stopped');
     const damaged = damagedEntryOf(error);
     if (damaged !== undefined) await store.records.markDamaged(conversationId, damaged).catch(() => {});

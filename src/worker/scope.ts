@@ -1,15 +1,25 @@
+import type { Attributes, Span } from '@opentelemetry/api';
 import type { Receipt, Report } from '../domain/commands.ts';
 import type { Applied, Services } from '../engine/actor.ts';
-import type { Transcript } from '../views/transcript.ts';
 import type { TurnLog } from '../views/turn-log.ts';
 import type { ServedAgent } from './served-agent.ts';
+import type { Toolbox } from './toolbox.ts';
 
 /** What a task gets from its run. */
 export interface Scope {
   services: Services;
   agent: ServedAgent;
-  transcript: Transcript;
   turn: TurnLog;
+  /** The ended turns that the model is to be shown. */
+  history(): TurnLog[];
+  /** The turn's tools. Rejects if the agent's `tools` function throws or hangs, or the run stops first. */
+  toolbox(): Promise<Toolbox>;
+  /** Runs `work` in a span of the turn's trace. */
+  traced<Result>(
+    name: string,
+    attributes: Attributes,
+    work: (span: Span) => Promise<Result>,
+  ): Promise<Result>;
   /** Changes nothing once the run has lost the turn. */
   report(event: Report['event']): Promise<Applied>;
   /** Works whoever holds the turn, and after the run is over. */

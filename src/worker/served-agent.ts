@@ -1,41 +1,44 @@
-import { z } from 'zod';
+import type { z } from 'zod';
 import type { Agent } from '../domain/agent.ts';
-import { copyJson, hashOf, type Json } from '../domain/json.ts';
-import type { Model, ModelRequest } from '../domain/model.ts';
+import type { Json } from '../domain/json.ts';
+import { parse } from '../domain/options.ts';
+import type { TurnContext } from '../domain/refs.ts';
 import { DEFAULT_BACKOFF_MS } from '../domain/retry.ts';
-import type { Tool } from '../domain/tool.ts';
+import { toolsSchema } from '../domain/tool.ts';
+import { jsonSchemaOf, type Toolbox, toolboxOf } from './toolbox.ts';
 
 /** An agent with its defaults filled in. */
-export interface ServedAgent {
-  model: Model;
-  instructions: string | undefined;
-  /** A Map, because the model chooses the name: 'constructor' must not be a tool. */
-  tools: ReadonlyMap<string, { tool: Tool; schema: Json; schemaHash: string }>;
-  toolSpecs: ModelRequest['tools'];
+export interface ServedAgent extends Pick<Agent, 'model' | 'instructions' | 'prepare'> {
+  name: string;
+  toolbox: Toolbox | ((turn: TurnContext) => Promise<Toolbox>);
+  output: { parser: z.ZodType; schema: Json } | undefined;
   maxSteps: number;
+  historyTurns: number;
   idleTimeoutMs: number;
   retry: { attempts: number; backoffMs: number };
 }
 
-export function serve(agent: Agent): ServedAgent {
-  const tools = new Map(
-    Object.entries<Tool>(agent.tools ?? {}).map(([name, tool]) => {
-      // Without these two, zod throws on transforms and dates.
-      const schema = z.toJSONSchema(tool.input, { io: 'input', unrepresentable: 'any' }) as Json;
-      return [name, { tool, schema, schemaHash: hashOf(schema) }];
-    }),
-  );
+export function serve(name: string, agent: Agent): ServedAgent {
+  const { model, instructions, prepare, output, retry } = agent;
   return {
-    model: agent.model,
-    instructions: agent.instructions,
-    tools,
-    toolSpecs: [...tools].map(([name, { tool, schema }]) => ({
-      name,
-      description: tool.description,
-      inputSchema: copyJson(schema),
-    })),
+    name,
+    model,
+    instructions,
+    prepare,
+    toolbox: toolboxFor(agent),
+    output: output && { parser: output, schema: jsonSchemaOf(output) },
     maxSteps: agent.maxSteps ?? 50,
+    historyTurns: agent.historyTurns ?? Infinity,
     idleTimeoutMs: agent.idleTimeoutMs ?? 5 * 60_000,
-    retry: { attempts: agent.retry?.attempts ?? 5, backoffMs: agent.retry?.backoffMs ?? DEFAULT_BACKOFF_MS },
+    retry: { attempts: retry?.attempts ?? 5, backoffMs: retry?.backoffMs ?? DEFAULT_BACKOFF_MS },
+  };
+}
+
+function toolboxFor({ tools = {} }: Agent): ServedAgent['toolbox'] {
+  if (typeof tools !== 'function') return toolboxOf(tools, { isShared: true });
+  return async (turn) => {
+    const own = await tools(turn);
+    parse(toolsSchema, own, 'tools()');
+    return toolboxOf(own, { isShared: false });
   };
 }

@@ -4,9 +4,12 @@ import { copyJson, type Json, jsonBytes, jsonFlaw } from '../domain/json.ts';
 import { overLimit } from '../domain/limits.ts';
 import type { ContentPart, Usage } from '../domain/messages.ts';
 import { type ModelPart, modelPartSchema } from '../domain/model.ts';
+import { checkAnswer } from './answer.ts';
 import type { LiveWriter } from './live-writer.ts';
 import { propose, rejected } from './proposal.ts';
 import type { Scope } from './scope.ts';
+import type { Toolbox } from './toolbox.ts';
+import { askAgent } from './user-code.ts';
 
 /** The model sent something that no retry would mend. */
 export class UnusableStep extends Error {
@@ -26,6 +29,7 @@ export class StepReader {
   /** Set once the step has more calls than it may. */
   isFull = false;
   readonly #scope: Scope;
+  readonly #toolbox: Toolbox;
   readonly #live: LiveWriter;
   readonly #earlierCalls: EarlierCall[];
   #calls = 0;
@@ -36,7 +40,8 @@ export class StepReader {
   #bytes = 0;
   #finish: { finishReason?: string; usage?: Usage } = {};
 
-  constructor(scope: Scope, live: LiveWriter) {
+  constructor(scope: Scope, toolbox: Toolbox, live: LiveWriter) {
+    this.#toolbox = toolbox;
     this.#scope = scope;
     this.#live = live;
     this.#earlierCalls = scope.turn.callsBefore();
@@ -53,8 +58,17 @@ export class StepReader {
     return undefined;
   }
 
-  end(): StepReport[] {
-    return [...this.#held, { type: 'endStep', parts: this.#parts, ...this.#finish }];
+  async end(): Promise<StepReport[]> {
+    const { agent, services } = this.#scope;
+    const end = { type: 'endStep', parts: this.#parts, ...this.#finish } as const;
+    const { output } = agent;
+    if (!output || this.#calls > 0 || this.#scope.isCancelled()) return [...this.#held, end];
+    return [
+      {
+        ...end,
+        ...(await askAgent(this.#scope, 'output', () => checkAnswer(output.parser, end, services.limits))),
+      },
+    ];
   }
 
   #readText({ type, text, id, providerMetadata }: Extract<ModelPart, { text: string }>): void {
@@ -80,11 +94,11 @@ export class StepReader {
     this.isFull = ++this.#calls > limits.callsPerStep;
     const call: Proposal = this.isFull
       ? rejected(
-          this.#scope,
+          this.#toolbox,
           part,
           `This call, and any after it, put the step ${overLimit(limits, 'callsPerStep')}.`,
         )
-      : await propose(this.#scope, part, this.#earlierCalls);
+      : await propose(this.#scope, this.#toolbox, part, this.#earlierCalls);
     if (call.problem === undefined) this.#earlierCalls.push({ toolName: call.toolName, input: call.input });
     this.#held.push({ type: 'propose', parts: this.#parts.splice(0), call });
     return call.gated || call.answer ? this.#held.splice(0) : [];

@@ -13,6 +13,7 @@ type Outcome = Result | CallReport;
 /** Stores the intention, then runs the tool, then stores what came of it. */
 export async function dispatchCall(scope: Scope, call: Call): Promise<unknown> {
   const { callId } = call;
+  if (!(await hasTools(scope, call, 'Not sent.'))) return undefined;
   const prepared = await prepare(scope, call);
   if ('problem' in prepared) return scope.report({ callId, ...withhold(prepared.problem) });
   const intention = await intend(scope, prepared, call);
@@ -27,7 +28,21 @@ export async function dispatchCall(scope: Scope, call: Call): Promise<unknown> {
 }
 
 export async function lookUpCall(scope: Scope, call: Call): Promise<unknown> {
+  if (!(await hasTools(scope, call, 'It may have happened, and lookup could not be asked.')))
+    return undefined;
   return scope.report({ callId: call.callId, ...(await lookUp(scope, call)) });
+}
+
+/** A throw from the agent's `tools` does not say that the tool is gone, so it is retried as a check is. */
+async function hasTools(scope: Scope, { callId }: Call, lead: string): Promise<boolean> {
+  try {
+    await scope.toolbox();
+    return true;
+  } catch (error) {
+    if (!scope.isStopping())
+      await scope.report({ callId, type: 'checkFailed', reason: `${lead} ${messageOf(error)}` });
+    return false;
+  }
 }
 
 async function attempt(scope: Scope, { tool, values }: Prepared, call: Call): Promise<Outcome> {
@@ -37,8 +52,14 @@ async function attempt(scope: Scope, { tool, values }: Prepared, call: Call): Pr
   if (timeLeftMs <= 0) return unfinished('Its timeout had passed before the worker could start it.');
 
   const controller = new AbortController();
+  const context = contextOf(scope, call, call.attempts.length, controller.signal);
+  const attributes = {
+    'gen_ai.tool.name': call.toolName,
+    'gen_ai.tool.call.id': call.callId,
+    'turnkeeper.attempt': context.attempt,
+  };
   const running = outcomeOf(scope, () =>
-    tool.run?.(values, contextOf(scope, call, call.attempts.length, controller.signal)),
+    scope.traced('turnkeeper.tool_call', attributes, async () => tool.run?.(values, context)),
   );
   let forget = () => {};
   const abandoned = new Promise<undefined>(

@@ -27,7 +27,7 @@ export interface Worker {
 const LAST_RECEIPTS_MS = 30_000;
 
 export async function startWorker(engine: Engine, options: WorkerOptions): Promise<Worker> {
-  const served = Object.entries(options.agents).map(([name, agent]) => [name, serve(agent)] as const);
+  const served = Object.entries(options.agents).map(([name, agent]) => [name, serve(name, agent)] as const);
   const stop = new AbortController();
   let closingSince = Infinity;
   const holdsReceipts = () => performance.now() - closingSince < LAST_RECEIPTS_MS;
@@ -42,7 +42,8 @@ export async function startWorker(engine: Engine, options: WorkerOptions): Promi
 
   const { roster, connection } = engine.services.store;
   const workerId = randomUUID();
-  const beat = () => Promise.allSettled(agentNames.map((name) => roster.beat(name, workerId)));
+  const posts = agentNames.map((name) => ({ role: 'worker', name, id: workerId }) as const);
+  const beat = () => roster.beat(posts).catch(() => {});
   const heartbeat = setInterval(() => void beat(), HEARTBEAT_MS);
 
   let closed: Promise<void> | undefined;
@@ -56,7 +57,7 @@ export async function startWorker(engine: Engine, options: WorkerOptions): Promi
     // With Redis down, the roster forgets this worker by itself.
     const left = within(
       HEARTBEAT_MS / 2,
-      Promise.allSettled(agentNames.map((name) => roster.leave(name, workerId))),
+      roster.leave(posts).catch(() => {}),
     );
     await Promise.all([left, ...consumers.map((consumer) => consumer.close())]);
     forgetSigterm?.();

@@ -1,25 +1,12 @@
+import { scriptedModel } from '../../dist/testing/scripted-model.js';
+
 export const call = (toolName, input = {}, more = {}) => ({ type: 'tool-call', toolName, input, ...more });
 
-/**
- * A model that plays `steps[step]`, and then the last one over and over. A step is an item or a list of items:
- * text, a part, a promise to wait for, an Error to throw, or a function of the request that gives any of these.
- */
 export function scripted(...steps) {
-  const requests = [];
-  async function* play(item, request) {
-    if (typeof item === 'function') yield* play(item(request), request);
-    else if (Array.isArray(item)) for (const each of item) yield* play(each, request);
-    else if (item instanceof Error) throw item;
-    else if (item instanceof Promise) await item;
-    else if (item !== undefined) yield typeof item === 'string' ? { type: 'text', text: item } : item;
-  }
-  function model(request) {
-    requests.push(request);
-    return play(steps[request.step] ?? steps.at(-1), request);
-  }
+  const model = scriptedModel(steps);
   /** The latest tool results that it was shown. */
-  const results = () => requests.at(-1).messages.findLast(({ role }) => role === 'tool').parts;
-  return Object.assign(model, { requests, results });
+  const results = () => model.requests.at(-1).messages.findLast(({ role }) => role === 'tool').parts;
+  return Object.assign(model, { results });
 }
 
 /** Plays each of these once, in order, and then stays with the last. */

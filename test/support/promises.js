@@ -52,7 +52,9 @@ export class Watcher {
     const waitsForSomeone = isAtRest(turn) && callIds.some((callId) => needsSomeone(state.calls.get(callId)));
     holds('nothing-stuck', waitsForSomeone || isHeld(turn) || owedRun(turn), `nothing would move ${turnId}`);
     if (isHeld(turn) && turnStatusOf(turn) === 'generating' && callIds.length === 0) {
-      const flaws = promptFlaws(promptFor(transcript, turnId, limits));
+      const flaws = promptFlaws(
+        promptFor(transcript.history(transcript.turn(turnId).position), transcript.turn(turnId), limits),
+      );
       holds('whole-turns', flaws.length === 0, flaws.join());
     }
   }

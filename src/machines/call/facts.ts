@@ -40,6 +40,7 @@ export const facts = {
       gated,
       rule,
       summary,
+      inputSchema: event.inputSchema,
     };
   }),
   requested: recordCall(({ context }) => ({ type: 'call.requested', deadlineMs: context.deadline })),

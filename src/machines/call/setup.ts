@@ -1,6 +1,7 @@
 import { assertEvent, assign, setup } from 'xstate';
 import type { Vote } from '../../domain/approval.ts';
 import type { Answer, Decision, Proposal, Receipt, Resolve, Revoke } from '../../domain/commands.ts';
+import { mayApprove, mayDecide } from '../../domain/deciders.ts';
 import type { CallRecord } from '../../domain/records.ts';
 import type { Person } from '../../domain/refs.ts';
 import { DEFAULT_BACKOFF_MS, pauseAfter } from '../../domain/retry.ts';
@@ -63,11 +64,11 @@ export const callSetup = setup({
     needsAnswer: ({ context }) => context.answer !== undefined,
 
     lacksRole: ({ context, event }) =>
-      event.type === 'admit' && !votes.mayDecide(context.rule, votes.voteOf(event.by), event.requester),
+      event.type === 'admit' && !mayDecide({ rule: context.rule, requester: event.requester }, event.by),
     approvesOwnCall: ({ context, event }) =>
       event.type === 'admit' &&
       event.approves === true &&
-      votes.isExcluded(context.rule, event.by.id, event.requester),
+      !mayApprove({ rule: context.rule, requester: event.requester }, event.by),
     mayNotGrant: ({ context, event }) =>
       event.type === 'admit' && event.always === true && !context.rule?.allowAlways,
 

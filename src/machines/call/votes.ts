@@ -1,5 +1,6 @@
 import type { ApprovalRule, Vote } from '../../domain/approval.ts';
 import type { Decision } from '../../domain/commands.ts';
+import { mayApprove } from '../../domain/deciders.ts';
 import type { CallRecord } from '../../domain/records.ts';
 import type { Person } from '../../domain/refs.ts';
 
@@ -17,20 +18,9 @@ interface Surroundings {
 export const voteOf = ({ id, roles }: Person, always?: boolean): Vote =>
   always ? { by: id, roles, always } : { by: id, roles };
 
-/** 'requester' is a fact about the turn, so nobody can bring it along as a role. */
-export function mayDecide(rule: Rule, { by, roles = [] }: Vote, requester: string | undefined): boolean {
-  return (
-    rule?.roles?.some((role) => (role === 'requester' ? by === requester : roles.includes(role))) ?? true
-  );
-}
-
-export function isExcluded(rule: Rule, by: string, requester: string | undefined): boolean {
-  return rule?.excludeRequester === true && by === requester;
-}
-
 function counts(vote: Vote, rule: Rule, { requester, grants }: Surroundings): boolean {
   const stands = !vote.granted || (rule?.allowAlways === true && grants.some(({ by }) => by === vote.by));
-  return stands && mayDecide(rule, vote, requester) && !isExcluded(rule, vote.by, requester);
+  return stands && mayApprove({ rule, requester }, { id: vote.by, roles: vote.roles });
 }
 
 export function standing(votes: Vote[], rule: Rule, surroundings: Surroundings): Vote[] {

@@ -6,6 +6,7 @@ import { type TurnContext, type TurnEvent, turnSetup, type TurnTag } from './set
 
 const takeTo = (target: string) => ({ guard: 'isOwedRun', target, actions: 'takeRun' }) as const;
 const countLoss = ['countLoss', facts.runLost] as const;
+const endStep = [facts.streamed, facts.stepEnded] as const;
 const settleStep = [facts.stepSettled, 'nextStep'] as const;
 
 const onCancel = [
@@ -64,12 +65,25 @@ const machine = turnSetup.createMachine({
               on: {
                 propose: { actions: [facts.streamed, 'addCall'] },
                 endStep: [
+                  { guard: 'hasCalls', target: 'ended', actions: [...endStep, 'clearLosses'] },
                   {
-                    guard: 'hasCalls',
-                    target: 'ended',
-                    actions: [facts.streamed, facts.stepEnded, 'clearLosses'],
+                    guard: and(['answerIsRefused', 'isInterrupted']),
+                    target: '#committed',
+                    actions: endStep,
                   },
-                  { target: '#committed', actions: [facts.streamed, facts.stepEnded] },
+                  {
+                    guard: and(['answerIsRefused', 'hasRepairsLeft']),
+                    target: 'waiting',
+                    actions: [...endStep, 'countRepair', 'nextStep'],
+                  },
+                  {
+                    guard: 'answerIsRefused',
+                    target: '#failed',
+                    actions: [...endStep, facts.invalidOutput, 'nextStep'],
+                  },
+                  // Only a history that turned out to fit is handed on to later turns.
+                  { guard: 'overflowed', target: '#committed', actions: [...endStep, tell.overflowed] },
+                  { target: '#committed', actions: endStep },
                 ],
                 // A request that someone may have seen is never replaced, so a step with calls is not run again.
                 failStep: [

@@ -1,7 +1,7 @@
 import { assertEvent } from 'xstate';
 import { record, refuse } from '../effects.ts';
 import { resultsOf } from './step-calls.ts';
-import { LOSSES_UNTIL_GIVEN_UP, type TurnArgs, type TurnEvent } from './setup.ts';
+import { LOSSES_UNTIL_GIVEN_UP, MOST_REPAIRS, type TurnArgs, type TurnEvent } from './setup.ts';
 
 // What the turn machine writes down and tells others, kept apart from when it does so.
 
@@ -20,7 +20,8 @@ export const facts = {
   }),
   stepEnded: record<TurnArgs>(({ context, event }) => {
     assertEvent(event, 'endStep');
-    return { type: 'step.ended', step: context.step, finishReason: event.finishReason, usage: event.usage };
+    const { finishReason, usage, output, outputProblem } = event;
+    return { type: 'step.ended', step: context.step, finishReason, usage, output, outputProblem };
   }),
   stepCutShort: record<TurnArgs>(({ context, event }) => ({
     type: 'step.ended',
@@ -61,6 +62,11 @@ export const facts = {
     assertEvent(event, 'failStep');
     return { type: 'turn.failed', code: event.code, message: event.message };
   }),
+  invalidOutput: record<TurnArgs>(({ event }) => {
+    assertEvent(event, 'endStep');
+    const message = `After ${MOST_REPAIRS} repairs, the answer still did not fit the agent's output. ${event.outputProblem}`;
+    return { type: 'turn.failed', code: 'invalid_output', message };
+  }),
   stepLimit: record<TurnArgs>(({ context }) => ({
     type: 'turn.failed',
     code: 'step_limit',
@@ -86,6 +92,11 @@ export const tell = {
   },
   supersede: { type: 'tellCalls', params: { type: 'supersede' } },
   ended: { type: 'tellConversation', params: { type: 'turnEnded' } },
+  overflowed: {
+    type: 'tellConversation',
+    params: ({ context }: TurnArgs) =>
+      ({ type: 'overflowed', historyFrom: context.historyFrom ?? 0 }) as const,
+  },
   retried: { type: 'tellConversation', params: { type: 'turnRetried' } },
 } as const;
 

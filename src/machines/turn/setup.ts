@@ -50,12 +50,15 @@ export const LOSSES_UNTIL_SUSPECT = 2;
 /** After this many, it is taken to be what kills its workers. */
 export const LOSSES_UNTIL_GIVEN_UP = 5;
 
+export const MOST_REPAIRS = 2;
+
 /** How long a cancelled step waits for its worker to send the text so far. */
 const TIME_FOR_TEXT_MS = 2000;
 
 function nextRunAt({ context, event }: TurnArgs): number {
   if (event.type === 'failStep' && event.retry) {
-    const { afterMs, backoffMs } = event.retry;
+    const { afterMs, backoffMs, historyFrom } = event.retry;
+    if (historyFrom !== undefined) return event.now;
     if (afterMs === undefined) return event.now + pauseAfter(context.modelFailures, backoffMs);
     // A provider that keeps saying "retry at once" is soon asked no more than once a second.
     return event.now + Math.max(afterMs, Math.min(pauseAfter(context.rateLimits ?? 1, 10), 1000));
@@ -75,9 +78,13 @@ export const turnSetup = setup({
     mayRetryStep: ({ context, event }) =>
       event.type === 'failStep' &&
       event.retry !== undefined &&
-      (event.retry.afterMs !== undefined || context.modelFailures + 1 < event.retry.attempts),
+      ((event.retry.afterMs ?? event.retry.historyFrom) !== undefined ||
+        context.modelFailures + 1 < event.retry.attempts),
     isAtStepLimit: ({ context: { step, retriedAtStep = 0, run } }) =>
       step - retriedAtStep + 1 >= (run?.holder?.maxSteps ?? Infinity),
+    answerIsRefused: ({ event }) => event.type === 'endStep' && event.outputProblem !== undefined,
+    hasRepairsLeft: ({ context }) => (context.repairs ?? 0) < MOST_REPAIRS,
+    overflowed: ({ context }) => context.historyFrom !== undefined,
     isInterrupted: ({ context }) => context.interrupted === true,
     isForced: ({ event }) => event.type === 'cancel' && event.force === true,
     wasRetried: ({ context }) => context.retriedAtStep !== undefined,
@@ -105,11 +112,14 @@ export const turnSetup = setup({
     countLoss: assign(({ context }) => ({ lostRuns: context.lostRuns + 1 })),
     clearLosses: assign({ lostRuns: 0 }),
     countModelFailure: assign(({ context, event }) => {
-      const isRateLimit = event.type === 'failStep' && event.retry?.afterMs !== undefined;
-      return isRateLimit
-        ? { rateLimits: (context.rateLimits ?? 0) + 1 }
-        : { modelFailures: context.modelFailures + 1 };
+      assertEvent(event, 'failStep');
+      const { afterMs, historyFrom } = event.retry ?? {};
+      if (historyFrom !== undefined) return { historyFrom };
+      return afterMs === undefined
+        ? { modelFailures: context.modelFailures + 1 }
+        : { rateLimits: (context.rateLimits ?? 0) + 1 };
     }),
+    countRepair: assign(({ context }) => ({ repairs: (context.repairs ?? 0) + 1 })),
     markInterrupted: assign({ interrupted: true }),
     startTimeForText: assign(({ event }) => ({ stopBy: event.now + TIME_FOR_TEXT_MS })),
     endTimeForText: assign({ stopBy: undefined }),
@@ -118,6 +128,8 @@ export const turnSetup = setup({
       modelFailures: 0,
       lostRuns: 0,
       interrupted: undefined,
+      repairs: undefined,
+      historyFrom: undefined,
     })),
     addCall: assign(({ context, event }) => {
       assertEvent(event, 'propose');

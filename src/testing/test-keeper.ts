@@ -1,0 +1,82 @@
+import { randomUUID } from 'node:crypto';
+import { pino } from 'pino';
+import { createKeeper, type Keeper, type KeeperOptions, type Worker, type WorkerOptions } from '../index.ts';
+import { type CrashPlan, startCrashingWorker } from './crashing-worker.ts';
+import { startRedis } from './start-redis.ts';
+
+export interface TestKeeperOptions extends Omit<KeeperOptions, 'clockAheadMs'> {
+  /** Starts a worker for these. */
+  agents?: WorkerOptions['agents'];
+}
+
+export interface TestKeeper extends Keeper {
+  /**
+   * The next time that this tool's `run` returns, its worker dies before it can store the receipt.
+   * Resolves once that has happened and another worker is up.
+   */
+  crashAfterEffect(toolName: string): Promise<void>;
+  /** Moves the clock that deadlines and retries go by. */
+  advanceTime(ms: number): Promise<void>;
+}
+
+/** A real keeper in a new namespace, on a Redis of its own unless `redis` is given. `close` ends them all. */
+export async function createTestKeeper({ agents, ...given }: TestKeeperOptions = {}): Promise<TestKeeper> {
+  const server = given.redis === undefined ? await startRedis() : undefined;
+  let aheadMs = 0;
+  const options: KeeperOptions = {
+    namespace: `test-${randomUUID()}`,
+    logger: pino({ level: 'silent' }),
+    ...given,
+    redis: server?.url ?? given.redis,
+    clockAheadMs: () => aheadMs,
+  };
+  const crashes: { toolName: string; tell: ReturnType<CrashPlan> }[] = [];
+  const plan: CrashPlan = (toolName) => {
+    const at = crashes.findIndex((crash) => crash.toolName === toolName);
+    return at < 0 ? undefined : crashes.splice(at, 1)[0]?.tell;
+  };
+  const workers: Worker[] = [];
+
+  const keeper = await createKeeper(options).catch(async (error: unknown) => {
+    await server?.stop();
+    throw error;
+  });
+  const testKeeper: TestKeeper = {
+    ...keeper,
+    async startWorker(workerOptions) {
+      const worker = await startCrashingWorker(options, workerOptions, plan);
+      workers.push(worker);
+      return worker;
+    },
+    crashAfterEffect: (toolName) => new Promise((tell) => crashes.push({ toolName, tell })),
+    async advanceTime(ms) {
+      if (!Number.isSafeInteger(ms) || ms < 0)
+        throw new RangeError('advanceTime takes a whole number of ms, 0 or more.');
+      aheadMs += ms;
+      await hasten(keeper, aheadMs);
+    },
+    async close(how) {
+      await Promise.all(workers.map((worker) => worker.close()));
+      await keeper.close(how);
+      await server?.stop();
+    },
+  };
+  if (agents) {
+    await testKeeper.startWorker({ agents }).catch(async (error: unknown) => {
+      await testKeeper.close();
+      throw error;
+    });
+  }
+  return testKeeper;
+}
+
+/** BullMQ goes by the real clock. */
+async function hasten(keeper: Keeper, aheadMs: number): Promise<void> {
+  for (const queue of await keeper.queues()) {
+    await queue.removeRateLimitKey();
+    for (const job of await queue.getDelayed()) {
+      // One that has left meanwhile needs no help.
+      await job.changeDelay(Math.max(job.data.owedAt - Date.now() - aheadMs, 0)).catch(() => {});
+    }
+  }
+}
