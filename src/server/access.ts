@@ -1,0 +1,97 @@
+import {
+  type Call,
+  type CallRef,
+  type Conversation,
+  type Keeper,
+  mayDecide,
+  type Principal,
+  type TurnRef,
+} from '../index.ts';
+import { ifFound, Problem } from './problems.ts';
+import type { Caller } from './tokens.ts';
+
+// Who reaches what. What a caller may not see is 404, and what they may see but not do is 403.
+
+export const isAdmin = ({ roles }: Caller) => roles.includes('admin');
+export const isOperator = (caller: Caller) => isAdmin(caller) && caller.tenant === undefined;
+
+/** Having no tenant is a tenant of its own, for all but an admin. */
+export const sharesTenant = (caller: Caller, { tenant }: { tenant?: string }) =>
+  tenant === caller.tenant || isOperator(caller);
+
+export const manages = (caller: Caller, conversation: Conversation) =>
+  sharesTenant(caller, conversation) && (isAdmin(caller) || conversation.owner === caller.id);
+
+/** The library takes anyone's word on a call whose rule names no roles. The server does not. */
+const lacksApproverRole = (caller: Caller, call: Call) =>
+  !call.rule?.roles && !caller.roles.includes('approver');
+
+/** Whether the call is, or once was, put to this caller. */
+export const isAsked = (caller: Caller, call: Call) =>
+  call.wasAsked && sharesTenant(caller, call) && !lacksApproverRole(caller, call) && mayDecide(call, caller);
+
+export const signed = ({ id, roles, tenant }: Caller): { by: Principal } => ({ by: { id, roles, tenant } });
+
+/** One wording for "absent" and "not yours", so that the second cannot be told from the first. */
+export const noConversation = () =>
+  new Problem('not_found', 'There is no such conversation, or this token does not reach it.');
+
+export function requireAdmin(caller: Caller, to: string): void {
+  if (!isAdmin(caller)) throw new Problem('forbidden', `It takes the role "admin" to ${to}.`);
+}
+
+export class Access {
+  readonly #keeper: Keeper;
+
+  constructor(keeper: Keeper) {
+    this.#keeper = keeper;
+  }
+
+  /** For its owner, an admin, and whoever was asked about one of its calls. */
+  async toRead(caller: Caller, conversationId: string): Promise<Conversation> {
+    const conversation = await ifFound(this.#keeper.getConversation(conversationId));
+    if (conversation && (await this.#reaches(caller, conversation))) return conversation;
+    throw noConversation();
+  }
+
+  /** For its owner and an admin. */
+  async toManage(caller: Caller, conversationId: string): Promise<void> {
+    if (manages(caller, await this.toRead(caller, conversationId))) return;
+    throw new Problem('forbidden', "This is for the conversation's owner, or an admin.");
+  }
+
+  async toReadCall(caller: Caller, ref: CallRef): Promise<Call> {
+    const call = await ifFound(this.#keeper.getCall(ref));
+    if (!call || !isAsked(caller, call)) await this.toRead(caller, ref.conversationId);
+    if (!call)
+      throw new Problem(
+        'not_found',
+        'This conversation has no such call. Check the turn id and the call id.',
+      );
+    return call;
+  }
+
+  /** The library goes on to hold the caller to each call's own rule. */
+  async toDecide(caller: Caller, turn: TurnRef, callIds: string[]): Promise<void> {
+    for (const callId of callIds) {
+      if (!lacksApproverRole(caller, await this.toReadCall(caller, { ...turn, callId }))) continue;
+      throw new Problem(
+        'forbidden',
+        'This call names no roles, so it is for someone with the role "approver".',
+      );
+    }
+  }
+
+  async #reaches(caller: Caller, conversation: Conversation): Promise<boolean> {
+    if (manages(caller, conversation)) return true;
+    if (!sharesTenant(caller, conversation)) return false;
+    const { conversationId } = conversation;
+    // An approver's call is nearly always in the newest turn.
+    for (let limit = 1, cursor: string | undefined; ; limit = Math.min(limit * 8, 256)) {
+      const page = await this.#keeper.listTurns({ conversationId, newestFirst: true, limit, cursor });
+      if (page.items.some(({ calls }) => calls.some((call) => isAsked(caller, call)))) return true;
+      if (page.cursor === undefined) return false;
+      cursor = page.cursor;
+    }
+  }
+}

@@ -1,0 +1,88 @@
+import { destination, type Logger, pino } from 'pino';
+import { z } from 'zod';
+import { type Keeper, KeeperError } from '../index.ts';
+
+export type JwtOptions =
+  | { secret: string; issuer?: string; audience?: string; jwksUrl?: undefined }
+  | { jwksUrl: string; issuer: string; audience: string };
+
+export interface ServerOptions {
+  keeper: Keeper;
+  /** How tokens are checked. There is no default. */
+  jwt: JwtOptions;
+  /** For each caller, on this process. Default 120,000. */
+  requestsPerMinute?: number;
+  /** For a JSON body. Default: three times the keeper's `messageBytes`, which leaves room for escapes. */
+  bodyBytes?: number;
+  /** Between comments on an event stream. A reader that takes nothing for two of these is dropped. Default 15 s. */
+  heartbeatMs?: number;
+  /** The addresses or ranges of the proxies whose X-Forwarded headers count. Default: none. */
+  trustProxy?: string[];
+  /** Default: warnings and errors, to stderr. */
+  logger?: Logger;
+}
+
+const count = z.int().positive();
+
+const objectWith = <Value>(method: string, expected: string) =>
+  z.custom<Value>((value) => typeof value === 'object' && value !== null && method in value, expected);
+
+export const keeperSchema = objectWith<Keeper>('submit', 'Expected a keeper: await createKeeper()');
+
+export const loggerSchema = objectWith<Logger>('warn', 'Expected a pino logger').default(() =>
+  pino({ name: 'turnkeeper', level: 'warn' }, destination(process.stderr.fd)),
+);
+
+// RFC 7518 wants a key as long as the hash. A shorter one can be guessed offline, from any token.
+export const secretSchema = z
+  .string()
+  .min(32, 'Expected at least 32 characters. `openssl rand -base64 32` makes a secret');
+
+/** Whoever can change the keys on their way can sign in as anyone. */
+const keySetUrl = z
+  .url({ protocol: /^https?$/ })
+  .refine(
+    (url) => /^(https:|http:\/\/(localhost|127\.0\.0\.1|\[::1\])(:\d+)?\/)/i.test(url),
+    'Expected https, or http on loopback',
+  );
+
+const jwtSchema = z
+  .strictObject(
+    {
+      secret: secretSchema.optional(),
+      jwksUrl: keySetUrl.optional(),
+      issuer: z.string().min(1).optional(),
+      audience: z.string().min(1).optional(),
+    },
+    'Expected { secret } or { jwksUrl, issuer, audience }',
+  )
+  .refine(({ secret, jwksUrl }) => !secret !== !jwksUrl, 'Expected either a secret or a jwksUrl')
+  .refine(
+    ({ jwksUrl, issuer, audience }) => !jwksUrl || (issuer && audience),
+    'Expected an issuer and an audience beside jwksUrl, or a token meant for another service would do',
+  )
+  .transform((jwt) => jwt as JwtOptions);
+
+export const serverOptionsSchema = z.strictObject({
+  keeper: keeperSchema,
+  jwt: jwtSchema,
+  requestsPerMinute: count.default(120_000),
+  bodyBytes: count.optional(),
+  heartbeatMs: count.max(3_600_000).default(15_000),
+  trustProxy: z.array(z.string()).optional(),
+  logger: loggerSchema,
+});
+
+/** `name` is what the caller knows the value as. */
+export function parse<Schema extends z.ZodType>(schema: Schema, value: unknown, name: string) {
+  const { data, error } = schema.safeParse(value);
+  if (error) throw invalid(error, name);
+  return data;
+}
+
+export function invalid({ issues }: z.ZodError, name: string): KeeperError {
+  const lines = issues
+    .slice(0, 5)
+    .map(({ path, message }) => `${z.core.toDotPath([name, ...path])}: ${message}`.slice(0, 500));
+  return new KeeperError('invalid_input', lines.join('\n'));
+}

@@ -1,0 +1,113 @@
+import { STATUS_CODES } from 'node:http';
+import type { FastifyError, FastifyReply, FastifyRequest } from 'fastify';
+import { z } from 'zod';
+import { KeeperError, type KeeperErrorCode } from '../index.ts';
+
+// Every error leaves as application/problem+json (RFC 9457), with a code to branch on.
+
+const statusOf = {
+  invalid_input: 400,
+  unauthorized: 401,
+  forbidden: 403,
+  not_found: 404,
+  turn_conflict: 409,
+  already_decided: 409,
+  too_late: 409,
+  stale: 409,
+  busy: 409,
+  expired: 410,
+  too_large: 413,
+  unsupported_media_type: 415,
+  rate_limited: 429,
+  internal: 500,
+  corrupt_record: 500,
+  newer_format: 500,
+  unsafe_redis: 503,
+  unavailable: 503,
+  full: 503,
+  timeout: 504,
+} satisfies Record<KeeperErrorCode, number> & Record<string, number>;
+
+type Code = keyof typeof statusOf;
+
+export const problemSchema = z
+  .object({
+    title: z.string(),
+    status: z.int(),
+    code: z.enum(Object.keys(statusOf) as Code[]),
+    detail: z.string().describe('The cause, and the fix'),
+    turnId: z.string().optional().describe('On a failed submit, the id to repeat it with'),
+  })
+  .meta({ id: 'Problem' });
+
+export class Problem extends Error {
+  override name = 'Problem';
+  readonly code: Code;
+  declare turnId?: string;
+
+  constructor(code: Code, message: string) {
+    super(message);
+    this.code = code;
+  }
+}
+
+export const hasCode = (error: unknown, code: KeeperErrorCode) =>
+  error instanceof KeeperError && error.code === code;
+
+/** Gives undefined for what is not there. */
+export const ifFound = <Value>(reading: Promise<Value>) =>
+  reading.catch((error: unknown) => {
+    if (hasCode(error, 'not_found')) return undefined;
+    throw error;
+  });
+
+/** The library's own words for the server's troubles name hosts and settings, so those go to the log. */
+const publicDetails: Partial<Record<Code, string>> = {
+  unavailable:
+    'The server cannot reach a service that it needs. A write may have landed, and is safe to repeat.',
+  full: 'The store is full, and takes no new turns. Everything else works. Try again later.',
+};
+
+export function problemOf(error: unknown, request: FastifyRequest): z.infer<typeof problemSchema> {
+  const { code, message, turnId } = classify(error, request);
+  const status = statusOf[code];
+  if (status >= 500)
+    request.log.error({ route: request.routeOptions.url, code, cause: message }, 'Request failed');
+  const detail =
+    status < 500 ? message : (publicDetails[code] ?? "The request failed. The server's log says why.");
+  return { title: STATUS_CODES[status] ?? '', status, code, detail, turnId };
+}
+
+export function sendProblem(error: unknown, request: FastifyRequest, reply: FastifyReply): void {
+  const problem = problemOf(error, request);
+  if (problem.status === 401) reply.header('www-authenticate', 'Bearer');
+  if (problem.status === 503) reply.header('retry-after', 1);
+  reply.code(problem.status).type('application/problem+json').send(JSON.stringify(problem));
+}
+
+function classify(error: unknown, request: FastifyRequest): Problem | KeeperError {
+  if (error instanceof Problem || error instanceof KeeperError) return error;
+  const { statusCode = 500, message, name, stack } = error as FastifyError;
+  switch (statusCode) {
+    case 403:
+    case 404:
+      return new Problem('not_found', 'There is no such file.');
+    case 413:
+      return new Problem(
+        'too_large',
+        `The body is over the limit of ${request.routeOptions.bodyLimit} bytes.`,
+      );
+    case 414:
+      return new Problem('too_large', 'An id in the path is over the limit on its length (limits.idChars).');
+    case 415:
+      return new Problem(
+        'unsupported_media_type',
+        'Send the body with Content-Type: application/json, or application/x-ndjson for an import.',
+      );
+    default:
+      // An unknown error's text can hold a payload, and its frames cannot.
+      return statusCode < 500
+        ? new Problem('invalid_input', message)
+        : new Problem('internal', `${name}${stack?.slice(String(error).length) ?? ''}`);
+  }
+}

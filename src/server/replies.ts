@@ -1,0 +1,171 @@
+import { z } from 'zod';
+import type { Call, Conversation, Message, Turn, UserPart } from '../index.ts';
+import { problemSchema } from './problems.ts';
+import { fields, json as anyJson } from './requests.ts';
+
+// The library's views, for the OpenAPI document. The compiler holds them to the library's types.
+
+const text = z.string();
+const time = z.iso.datetime();
+const json = anyJson.pipe(z.any());
+const turnRef = { conversationId: text, turnId: text };
+
+export const turnStatus = z.enum([
+  'queued',
+  'generating',
+  'requested',
+  'responded',
+  'dispatching',
+  'blocked',
+  'stopping',
+  'committed',
+  'cancelled',
+  'failed',
+]);
+const callStatus = z.enum([
+  'requested',
+  'approved',
+  'awaiting-answer',
+  'dispatched',
+  'unknown',
+  'conflict',
+  'succeeded',
+  'failed',
+  'denied',
+  'expired',
+  'revoked',
+  'cancelled',
+]);
+
+export const userPart = z.discriminatedUnion('type', [
+  fields({ type: z.literal('text'), text }),
+  fields({ type: z.literal('file'), mediaType: text, url: text, filename: text.optional() }),
+]) satisfies z.ZodType<UserPart>;
+
+const providerMetadata = json.optional();
+const assistantPart = z.discriminatedUnion('type', [
+  z.object({ type: z.enum(['text', 'reasoning']), text, providerMetadata }),
+  z.object({
+    type: z.literal('tool-call'),
+    callId: text,
+    toolName: text,
+    input: json,
+    providerCallId: text.optional(),
+    providerMetadata,
+  }),
+  z.object({ type: z.literal('provider'), value: json }),
+]);
+const toolResultPart = z.object({
+  type: z.literal('tool-result'),
+  callId: text,
+  toolName: text,
+  status: callStatus,
+  output: json.optional(),
+  note: text.optional(),
+});
+
+export const message = z
+  .discriminatedUnion('role', [
+    z.object({ turnId: text, role: z.literal('user'), parts: z.array(userPart) }),
+    z.object({ turnId: text, role: z.literal('assistant'), parts: z.array(assistantPart) }),
+    z.object({ turnId: text, role: z.literal('tool'), parts: z.array(toolResultPart) }),
+  ])
+  .meta({ id: 'Message' }) satisfies z.ZodType<Message>;
+
+const rule = z
+  .object({
+    roles: z.array(text),
+    quorum: z.int(),
+    excludeRequester: z.boolean(),
+    allowAlways: z.boolean(),
+    expiresInMs: z.number(),
+    validForMs: z.number(),
+  })
+  .partial();
+
+const result = { output: json.optional(), error: text.optional() };
+
+export const call = z
+  .object({
+    ...turnRef,
+    callId: text,
+    toolName: text,
+    status: callStatus,
+    summary: text.optional(),
+    agent: text,
+    tenant: text.optional(),
+    requester: text.optional(),
+    requestedAt: time,
+    wasAsked: z.boolean(),
+    rule: rule.optional(),
+    expiresAt: time.optional(),
+    input: json.describe("What runs: the approver's edit if there is one, else what the model sent"),
+    inputHash: text,
+    originalInput: json.optional(),
+    evidence: z.enum(['none', 'intention', 'receipt', 'history']),
+    decisions: z.array(z.object({ by: text, approved: z.boolean(), reason: text.optional(), at: time })),
+    attempts: z.int(),
+    idempotencyKey: text.optional(),
+    dispatches: z.array(z.object({ attempt: z.int(), at: time, doubt: text.optional() })),
+    receipts: z.array(
+      z.object({
+        attempt: z.int(),
+        from: z.enum(['run', 'lookup']),
+        outcome: z.enum(['succeeded', 'failed']),
+        ...result,
+        at: time,
+      }),
+    ),
+    ...result,
+  })
+  .meta({ id: 'Call' }) satisfies z.ZodType<Call>;
+
+export const usage = z.object({ inputTokens: z.number(), outputTokens: z.number() });
+
+export const turn = z
+  .object({
+    ...turnRef,
+    agent: text,
+    status: turnStatus,
+    requester: text.optional(),
+    tenant: text.optional(),
+    replaces: text.optional(),
+    text: text.describe("The last step's text"),
+    output: json.optional(),
+    finishReason: text.optional(),
+    calls: z.array(call),
+    messages: z.array(message),
+    usage,
+    error: z.object({ code: text, message: text }).optional(),
+    waitingOn: text.optional().describe('Why it is not moving, in words'),
+    createdAt: time,
+    updatedAt: time,
+    cursor: text.describe('Pass it as `after` to follow on from this view'),
+  })
+  .meta({ id: 'Turn' }) satisfies z.ZodType<Turn>;
+
+export const conversation = z
+  .object({
+    conversationId: text,
+    owner: text.optional(),
+    tenant: text.optional(),
+    createdAt: time,
+    updatedAt: time,
+  })
+  .meta({ id: 'Conversation' }) satisfies z.ZodType<Conversation>;
+
+export const pageOf = <Item extends z.ZodType>(item: Item) =>
+  z.object({ items: z.array(item), cursor: text.optional().describe('Present if more may follow') });
+
+export const nothing = z.undefined().describe('Done');
+
+/** A reply that is not JSON. */
+export const contentOf = (mediaType: string, description: string) => ({
+  description,
+  content: { [mediaType]: { schema: text } },
+});
+
+export const problem = {
+  description: 'An error',
+  content: { 'application/problem+json': { schema: problemSchema } },
+};

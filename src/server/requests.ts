@@ -1,0 +1,36 @@
+import { z } from 'zod';
+import type { Json } from '../index.ts';
+
+// The parts that requests share. They give a request's shape; its limits are the library's to judge.
+
+const id = z.string().min(1);
+export const json = z.unknown().transform((value) => value as Json);
+export const reason = z.string().optional();
+
+export const conversationParams = z.object({ conversationId: id });
+export const turnParams = conversationParams.extend({ turnId: id });
+export const callParams = turnParams.extend({ callId: id });
+
+export const CONVERSATION = '/v1/conversations/:conversationId';
+export const TURN = `${CONVERSATION}/turns/:turnId`;
+export const CALL = `${TURN}/calls/:callId`;
+
+/** An unknown field is an error, so that a misspelt `inputHash` cannot approve what nobody saw. */
+export function fields<Shape extends z.ZodRawShape>(shape: Shape) {
+  const known = Object.keys(shape).join(', ') || 'none';
+  return z.strictObject(shape, {
+    error(issue) {
+      if (issue.code !== 'unrecognized_keys') return undefined;
+      if (issue.keys.includes('by')) return 'Leave out "by". Who acts is taken from the token.';
+      return `Unknown field ${JSON.stringify(issue.keys[0]?.slice(0, 100))}. The fields are: ${known}.`;
+    },
+  });
+}
+
+export const flag = z.stringbool().optional();
+
+export const paged = {
+  limit: z.coerce.number().int().min(1).max(1000).default(50),
+  cursor: z.string().optional(),
+  newestFirst: flag,
+};

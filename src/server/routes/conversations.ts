@@ -1,0 +1,107 @@
+import { z } from 'zod';
+import type { KeeperEvent } from '../../index.ts';
+import { isAdmin, manages, signed } from '../access.ts';
+import { visiblePage } from '../pages.ts';
+import { contentOf, conversation, message, nothing, pageOf } from '../replies.ts';
+import { CONVERSATION, conversationParams, fields, paged } from '../requests.ts';
+import type { Api, Services } from './api.ts';
+
+export function conversationRoutes(api: Api, { keeper, access, streams }: Services): void {
+  api.get(
+    '/v1/conversations',
+    {
+      schema: {
+        operationId: 'listConversations',
+        summary: "The caller's own conversations, or all that an admin reaches",
+        querystring: fields({ ...paged, tenant: z.string().optional(), owner: z.string().optional() }),
+        response: { 200: pageOf(conversation) },
+      },
+    },
+    ({ caller, query: { owner, ...filter } }) => {
+      if (!isAdmin(caller) && (owner ??= caller.id) !== caller.id) return { items: [] };
+      return visiblePage(
+        caller,
+        filter,
+        (page) => keeper.listConversations({ ...page, owner }),
+        (each) => manages(caller, each),
+      );
+    },
+  );
+
+  api.get(
+    CONVERSATION,
+    {
+      schema: {
+        operationId: 'getConversation',
+        summary: "A conversation's owner and tenant",
+        params: conversationParams,
+        response: { 200: conversation },
+      },
+    },
+    ({ caller, params }) => access.toRead(caller, params.conversationId),
+  );
+
+  api.get(
+    `${CONVERSATION}/history`,
+    {
+      schema: {
+        operationId: 'history',
+        summary: 'The messages of the ended turns, oldest first',
+        params: conversationParams,
+        querystring: fields({ lastTurns: z.coerce.number().int().min(0).optional() }),
+        response: { 200: z.array(message) },
+      },
+    },
+    async ({ caller, params: { conversationId }, query }) => {
+      await access.toRead(caller, conversationId);
+      return keeper.history(conversationId, query);
+    },
+  );
+
+  api.get(
+    `${CONVERSATION}/events`,
+    {
+      schema: {
+        operationId: 'watch',
+        summary: 'Every fact after a cursor, then facts and text as they come',
+        params: conversationParams,
+        querystring: fields({ after: z.string().optional() }),
+        headers: z.looseObject({ 'last-event-id': z.string().optional() }),
+        response: { 200: contentOf('text/event-stream', '`data` is a KeeperEvent, and `id` its cursor') },
+      },
+    },
+    async ({ caller, params: { conversationId }, query, headers }, reply) => {
+      await access.toRead(caller, conversationId);
+      // A browser reconnects to the same URL, so the header is the newer of the two.
+      const after = headers['last-event-id'] || query.after;
+      await streams.send(
+        reply,
+        (signal) => keeper.watch(conversationId, { after, signal }),
+        (event) => ({ id: event.cursor, data: isAdmin(caller) ? event : withoutContext(event) }),
+      );
+    },
+  );
+
+  api.delete(
+    `${CONVERSATION}/grants/:agent/:toolName`,
+    {
+      schema: {
+        operationId: 'revokeGrant',
+        summary: 'End every `always` for a tool in this conversation',
+        params: conversationParams.extend({ agent: z.string(), toolName: z.string() }),
+        response: { 204: nothing },
+      },
+    },
+    async ({ caller, params }, reply) => {
+      await access.toRead(caller, params.conversationId);
+      await keeper.revokeGrant(params, signed(caller));
+      return reply.code(204).send();
+    },
+  );
+}
+
+/** A turn's context is between the service that set it and the tools. It may hold credentials. */
+function withoutContext(event: KeeperEvent): KeeperEvent {
+  if (event.type !== 'fact' || event.fact.type !== 'turn.submitted') return event;
+  return { ...event, fact: { ...event.fact, context: undefined } };
+}

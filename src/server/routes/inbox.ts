@@ -1,0 +1,61 @@
+import { z } from 'zod';
+import type { Call } from '../../index.ts';
+import { isAdmin, isAsked } from '../access.ts';
+import { visiblePage } from '../pages.ts';
+import { ifFound } from '../problems.ts';
+import { call, contentOf, pageOf } from '../replies.ts';
+import { fields, flag, paged } from '../requests.ts';
+import type { Caller } from '../tokens.ts';
+import type { Api, Services } from './api.ts';
+
+const name = z.string().optional();
+
+export function inboxRoutes(api: Api, { keeper, streams }: Services): void {
+  const isOwn = async (caller: Caller, { requester, conversationId }: Call) =>
+    requester === caller.id && (await ifFound(keeper.getConversation(conversationId)))?.owner === caller.id;
+
+  api.get(
+    '/v1/inbox',
+    {
+      schema: {
+        operationId: 'inbox',
+        summary: 'Calls that need someone: those that the caller may decide, or asked for',
+        querystring: fields({
+          ...paged,
+          tenant: name,
+          agent: name,
+          toolName: name,
+          conversationId: name,
+          inDoubt: flag,
+        }),
+        response: { 200: pageOf(call) },
+      },
+    },
+    ({ caller, query }) =>
+      visiblePage(
+        caller,
+        query,
+        (filter) => keeper.inbox(filter),
+        (each) => isAdmin(caller) || isAsked(caller, each) || isOwn(caller, each),
+      ),
+  );
+
+  api.get(
+    '/v1/inbox/events',
+    {
+      schema: {
+        operationId: 'watchInbox',
+        summary: 'Learn when to read the inbox again',
+        response: {
+          200: contentOf('text/event-stream', 'An event `changed` on connecting, and after each change'),
+        },
+      },
+    },
+    ({ caller: { tenant } }, reply) =>
+      streams.send(
+        reply,
+        (signal) => keeper.watchInbox({ tenant, signal }),
+        () => ({ event: 'changed', data: {} }),
+      ),
+  );
+}

@@ -1,0 +1,66 @@
+import type { FastifyRequest } from 'fastify';
+import { z } from 'zod';
+import { bearerOf, SESSION_COOKIE } from '../auth.ts';
+import { Problem } from '../problems.ts';
+import { nothing } from '../replies.ts';
+import type { Api } from './api.ts';
+
+/** Browsers drop a larger cookie without a word. */
+const COOKIE_BYTES = 4096;
+
+const session = z
+  .object({
+    id: z.string(),
+    roles: z.array(z.string()),
+    tenant: z.string().optional(),
+    expiresAt: z.iso.datetime(),
+  })
+  .meta({ id: 'Session' });
+
+/** The page's own origin tells of a proxy that ends TLS, whether or not that proxy is trusted. */
+const cookieFor = ({ protocol, headers }: FastifyRequest) =>
+  ({
+    path: '/',
+    httpOnly: true,
+    sameSite: 'strict',
+    secure: protocol === 'https' || headers.origin?.startsWith('https:'),
+  }) as const;
+
+/** The cookie holds the token itself, so a session needs no store and ends when its token does. */
+export function sessionRoutes(api: Api): void {
+  api.post(
+    '/v1/session',
+    {
+      schema: {
+        operationId: 'signIn',
+        summary: 'Put the bearer token in a cookie',
+        response: { 200: session },
+      },
+    },
+    (request, reply) => {
+      const token = bearerOf(request);
+      if (!token) throw new Problem('unauthorized', 'Sign in with Authorization: Bearer <JWT>.');
+      if (SESSION_COOKIE.length + token.length > COOKIE_BYTES) {
+        throw new Problem(
+          'too_large',
+          `A cookie holds ${COOKIE_BYTES} bytes. Use a token with fewer claims.`,
+        );
+      }
+      const maxAge = Math.ceil((Date.parse(request.caller.expiresAt) - Date.now()) / 1000);
+      reply.setCookie(SESSION_COOKIE, token, { ...cookieFor(request), maxAge });
+      return request.caller;
+    },
+  );
+
+  api.get(
+    '/v1/session',
+    { schema: { operationId: 'getSession', summary: 'Who is asking', response: { 200: session } } },
+    ({ caller }) => caller,
+  );
+
+  api.delete(
+    '/v1/session',
+    { schema: { operationId: 'signOut', summary: 'Clear the cookie', response: { 204: nothing } } },
+    (request, reply) => reply.clearCookie(SESSION_COOKIE, cookieFor(request)).code(204).send(),
+  );
+}

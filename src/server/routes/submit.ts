@@ -1,0 +1,67 @@
+import { z } from 'zod';
+import type { Submission, Turn } from '../../index.ts';
+import { manages, noConversation, requireAdmin, signed } from '../access.ts';
+import { hasCode, ifFound, Problem } from '../problems.ts';
+import { turn, userPart } from '../replies.ts';
+import { CONVERSATION, conversationParams, fields, json } from '../requests.ts';
+import type { Caller } from '../tokens.ts';
+import type { Api, Services } from './api.ts';
+
+const submission = fields({
+  agent: z.string(),
+  input: z.union([z.string(), z.array(userPart)], 'Expected a string, or an array of text and file parts'),
+  turnId: z.string().optional(),
+  context: json.optional().describe('Given to the tools, which trust it. For an admin alone'),
+  whenBusy: z.enum(['queue', 'reject', 'replace', 'interrupt']).optional(),
+  replaces: z.string().optional(),
+  after: z.string().nullable().optional(),
+});
+
+export function submitRoute(api: Api, { keeper, access }: Services): void {
+  async function submit(caller: Caller, wanted: Submission): Promise<Turn> {
+    const { conversationId, after } = wanted;
+    const conversation = await ifFound(keeper.getConversation(conversationId));
+    if (!conversation) {
+      if (typeof after === 'string') throw noConversation();
+      try {
+        // Someone else may be taking the same id at this moment, and `after: null` lets only one be first.
+        return await keeper.submit({ ...wanted, after: null });
+      } catch (error) {
+        if (!hasCode(error, 'stale') && !hasCode(error, 'turn_conflict') && !hasCode(error, 'not_found'))
+          throw error;
+      }
+    }
+    if (!conversation || !manages(caller, conversation)) await access.toManage(caller, conversationId);
+    return keeper.submit(wanted);
+  }
+
+  api.post(
+    `${CONVERSATION}/turns`,
+    {
+      schema: {
+        operationId: 'submit',
+        summary: "Submit a turn. The first one makes the caller the conversation's owner",
+        params: conversationParams,
+        headers: z.looseObject({ 'idempotency-key': z.string().optional().describe("The turn's id") }),
+        body: submission,
+        response: { 202: turn },
+      },
+    },
+    async ({ caller, params, headers, body }, reply) => {
+      if (body.context !== undefined) requireAdmin(caller, 'set `context`, since tools trust it');
+      const turnId = turnIdOf(headers['idempotency-key'], body.turnId);
+      const submitted = await submit(caller, { ...body, ...params, turnId, ...signed(caller) });
+      return reply.code(202).send(submitted);
+    },
+  );
+}
+
+/** The IETF draft puts the key in quotes, and most clients do not. */
+function turnIdOf(header: string | undefined, inBody: string | undefined): string | undefined {
+  const key = header?.replace(/^"(.*)"$/, '$1');
+  if (key === undefined || inBody === undefined || key === inBody) return key ?? inBody;
+  throw new Problem(
+    'invalid_input',
+    "Idempotency-Key and body.turnId both give the turn's id, and differ. Send one.",
+  );
+}

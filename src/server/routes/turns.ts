@@ -1,0 +1,135 @@
+import { z } from 'zod';
+import { requireAdmin, signed } from '../access.ts';
+import { visiblePage } from '../pages.ts';
+import { hasCode } from '../problems.ts';
+import { pageOf, turn, turnStatus } from '../replies.ts';
+import { CONVERSATION, conversationParams, fields, paged, reason, TURN, turnParams } from '../requests.ts';
+import type { Api, Services } from './api.ts';
+
+const name = z.string().optional();
+const turnFilter = {
+  ...paged,
+  agent: name,
+  status: z
+    .preprocess((given) => (typeof given === 'string' ? [given] : given), z.array(turnStatus))
+    .optional(),
+};
+
+export function turnRoutes(api: Api, { keeper, access, streams }: Services): void {
+  api.get(
+    '/v1/turns',
+    {
+      schema: {
+        operationId: 'listTurns',
+        summary: 'Turns in the order of their submission. All but an admin must name a conversation',
+        querystring: fields({ ...turnFilter, tenant: name, conversationId: name }),
+        response: { 200: pageOf(turn) },
+      },
+    },
+    async ({ caller, query }) => {
+      if (query.conversationId !== undefined) await access.toRead(caller, query.conversationId);
+      else requireAdmin(caller, 'list turns without a conversationId');
+      return visiblePage(
+        caller,
+        query,
+        (filter) => keeper.listTurns(filter),
+        () => true,
+      );
+    },
+  );
+
+  api.get(
+    `${CONVERSATION}/turns`,
+    {
+      schema: {
+        operationId: 'listConversationTurns',
+        summary: "A conversation's turns",
+        params: conversationParams,
+        querystring: fields(turnFilter),
+        response: { 200: pageOf(turn) },
+      },
+    },
+    async ({ caller, params, query }) => {
+      await access.toRead(caller, params.conversationId);
+      return keeper.listTurns({ ...query, ...params });
+    },
+  );
+
+  api.get(
+    TURN,
+    {
+      schema: {
+        operationId: 'getTurn',
+        summary: 'A turn as it is now',
+        params: turnParams,
+        response: { 200: turn },
+      },
+    },
+    async ({ caller, params }) => {
+      await access.toRead(caller, params.conversationId);
+      return keeper.getTurn(params);
+    },
+  );
+
+  api.get(
+    `${TURN}/wait`,
+    {
+      schema: {
+        operationId: 'wait',
+        summary:
+          'Wait until a turn has ended or needs someone. 202 says that it is still on its way: ask again',
+        params: turnParams,
+        querystring: fields({
+          until: z.literal('ended').optional(),
+          timeoutMs: z.coerce.number().positive().max(300_000).default(25_000),
+        }),
+        response: { 200: turn, 202: turn },
+      },
+    },
+    async ({ caller, params, query }, reply) => {
+      await access.toRead(caller, params.conversationId);
+      const signal = streams.hold(reply);
+      try {
+        return await keeper.wait(params, { ...query, signal });
+      } catch (error) {
+        if (!hasCode(error, 'timeout') && !signal.aborted) throw error;
+        reply.code(202);
+        return keeper.getTurn(params);
+      }
+    },
+  );
+
+  api.post(
+    `${TURN}/cancel`,
+    {
+      schema: {
+        operationId: 'cancel',
+        summary: 'Cancel a turn',
+        params: turnParams,
+        body: fields({ reason, force: z.boolean().optional() }),
+        response: { 200: turn },
+      },
+    },
+    async ({ caller, params, body }) => {
+      await access.toManage(caller, params.conversationId);
+      return keeper.cancel(params, { ...body, ...signed(caller) });
+    },
+  );
+
+  api.post(
+    `${TURN}/retry`,
+    {
+      schema: {
+        operationId: 'retry',
+        summary: 'Resume a failed turn from its last finished step',
+        params: turnParams,
+        body: fields({}),
+        response: { 200: turn },
+      },
+    },
+    async ({ caller, params }) => {
+      await access.toManage(caller, params.conversationId);
+      return keeper.retry(params, signed(caller));
+    },
+  );
+}

@@ -1,0 +1,99 @@
+import { fastifyCookie } from '@fastify/cookie';
+import { fastifyHelmet } from '@fastify/helmet';
+import { fastifyRateLimit } from '@fastify/rate-limit';
+import { fastify, type FastifyBaseLogger, type FastifyInstance } from 'fastify';
+import type { z } from 'zod';
+import { Access } from './access.ts';
+import { guard } from './auth.ts';
+import { bullBoard } from './bull-board.ts';
+import { describeRoutes } from './openapi.ts';
+import { invalid, parse, type ServerOptions, serverOptionsSchema } from './options.ts';
+import { Problem, sendProblem } from './problems.ts';
+import type { Api } from './routes/api.ts';
+import { callRoutes } from './routes/calls.ts';
+import { conversationRoutes } from './routes/conversations.ts';
+import { inboxRoutes } from './routes/inbox.ts';
+import { openRoutes } from './routes/open.ts';
+import { sessionRoutes } from './routes/session.ts';
+import { submitRoute } from './routes/submit.ts';
+import { turnRoutes } from './routes/turns.ts';
+import { Streams } from './streams.ts';
+import { traceRequests } from './tracing.ts';
+
+/** A Fastify instance, which may be awaited or used at once. */
+export type Server = FastifyInstance & PromiseLike<FastifyInstance>;
+
+/** A character of an id is at most four bytes, each written as %XX. */
+const PATH_CHARS_PER_ID_CHAR = 12;
+
+const OWN_FILES_ONLY = {
+  defaultSrc: ["'self'"],
+  imgSrc: ["'self'", 'data:'],
+  objectSrc: ["'none'"],
+  baseUri: ["'none'"],
+  formAction: ["'self'"],
+  frameAncestors: ["'none'"],
+};
+
+/** The HTTP API and the console. Its `listen` binds to loopback unless given a host; its `close` leaves the keeper open. */
+export function createServer(options: ServerOptions): Server {
+  const { keeper, jwt, logger, ...settings } = parse(serverOptionsSchema, options, 'options');
+  const app = fastify({
+    loggerInstance: logger as FastifyBaseLogger,
+    bodyLimit: settings.bodyBytes ?? 3 * keeper.limits.messageBytes,
+    routerOptions: { maxParamLength: PATH_CHARS_PER_ID_CHAR * keeper.limits.idChars },
+    trustProxy: settings.trustProxy,
+    // A HEAD of an event stream would never end.
+    exposeHeadRoutes: false,
+    frameworkErrors: sendProblem,
+  });
+  const services = { keeper, access: new Access(keeper), streams: new Streams(app, settings.heartbeatMs) };
+
+  speakJson(app);
+  traceRequests(app);
+  app.register(fastifyHelmet, {
+    contentSecurityPolicy: { useDefaults: false, directives: OWN_FILES_ONLY },
+    xFrameOptions: { action: 'deny' },
+    // That is for whoever ends TLS to promise.
+    strictTransportSecurity: false,
+  });
+  app.register(fastifyCookie);
+  app.register(fastifyRateLimit, { global: false });
+  app.after(() => guard(app, jwt, settings.requestsPerMinute));
+
+  app.register(async (api: Api) => {
+    await describeRoutes(api);
+    await openRoutes(api, services);
+    for (const routes of [
+      sessionRoutes,
+      inboxRoutes,
+      conversationRoutes,
+      submitRoute,
+      turnRoutes,
+      callRoutes,
+    ]) {
+      routes(api, services);
+    }
+  });
+  app.register(bullBoard, { keeper });
+  return app;
+}
+
+function speakJson(app: FastifyInstance): void {
+  const parseJson = app.getDefaultJsonParser('error', 'error');
+  app.removeAllContentTypeParsers();
+  app.addContentTypeParser<string>('application/json', { parseAs: 'string' }, (request, body, done) =>
+    body === '' ? done(null) : void parseJson(request, body, done),
+  );
+  // Most bodies have no field that is required, so none at all is as good as {}.
+  app.setValidatorCompiler<z.ZodType>(({ schema, httpPart = 'request' }) => (given) => {
+    const { data, error } = schema.safeParse(given ?? {});
+    return error ? { error: invalid(error, httpPart) } : { value: data };
+  });
+  // A reply's schema is for OpenAPI and the compiler. The library's views need no check on their way out.
+  app.setSerializerCompiler(() => JSON.stringify);
+  app.setErrorHandler(sendProblem);
+  app.setNotFoundHandler(() => {
+    throw new Problem('not_found', 'There is no such route. GET /v1/openapi.json lists them.');
+  });
+}

@@ -1,0 +1,83 @@
+import { createRemoteJWKSet, errors, jwtVerify, type JWTVerifyGetKey, SignJWT } from 'jose';
+import { z } from 'zod';
+import { invalid, type JwtOptions, parse, secretSchema } from './options.ts';
+import { Problem } from './problems.ts';
+
+/** Who a token says is asking. */
+export interface Caller {
+  id: string;
+  roles: string[];
+  tenant?: string;
+  expiresAt: string;
+}
+
+export interface TokenOptions {
+  secret: string;
+  sub: string;
+  roles?: string[];
+  tenant?: string;
+  /** Default: one hour. */
+  expiresInMs?: number;
+}
+
+const name = z.string().min(1);
+// A tenant of null or '' is refused: read as "none", it would give a tenant's admin everything.
+const identity = { sub: name, roles: z.array(name).default([]), tenant: name.optional() };
+const LAST_SECOND = Date.parse('9999-12-31') / 1000;
+const claimsSchema = z.object({ ...identity, exp: z.number() });
+const tokenOptionsSchema = z.strictObject({
+  ...identity,
+  secret: secretSchema,
+  expiresInMs: z.number().default(3_600_000),
+});
+
+/** A token for a server that was given the same secret. */
+export async function signToken(options: TokenOptions): Promise<string> {
+  const { secret, expiresInMs, ...claims } = parse(tokenOptionsSchema, options, 'options');
+  return new SignJWT(claims)
+    .setProtectedHeader({ alg: 'HS256' })
+    .setIssuedAt()
+    .setExpirationTime(Math.floor((Date.now() + expiresInMs) / 1000))
+    .sign(Buffer.from(secret));
+}
+
+export function tokenReader(jwt: JwtOptions): (token: string) => Promise<Caller> {
+  const { issuer, audience } = jwt;
+  const key = jwt.jwksUrl === undefined ? sharedKey(jwt.secret) : remoteKeys(jwt.jwksUrl);
+  const algorithms = jwt.jwksUrl === undefined ? ['HS256'] : undefined;
+
+  return async (token) => {
+    const { payload } = await jwtVerify(token, key, { issuer, audience, algorithms }).catch(refuse);
+    const { data, error } = claimsSchema.safeParse(payload);
+    if (error) throw new Problem('unauthorized', invalid(error, 'token').message);
+    const expiresAt = new Date(Math.min(data.exp, LAST_SECOND) * 1000).toISOString();
+    return { id: data.sub, roles: data.roles, tenant: data.tenant, expiresAt };
+  };
+}
+
+function refuse(error: unknown): never {
+  if (error instanceof Problem) throw error;
+  throw new Problem(
+    'unauthorized',
+    error instanceof errors.JWTExpired
+      ? 'The token has expired. Get a new one.'
+      : `The token is not valid: ${(error as Error).message}.`,
+  );
+}
+
+function sharedKey(secret: string): JWTVerifyGetKey {
+  const algorithm = { name: 'HMAC', hash: 'SHA-256' };
+  const key = crypto.subtle.importKey('raw', Buffer.from(secret), algorithm, false, ['verify']);
+  return () => key;
+}
+
+/** An issuer that is down says nothing about the token, so its holder is not signed out for it. */
+function remoteKeys(url: string): JWTVerifyGetKey {
+  const keys = createRemoteJWKSet(new URL(url));
+  const tokenFaults = [errors.JWKSNoMatchingKey, errors.JWKSMultipleMatchingKeys, errors.JOSENotSupported];
+  return (header, token) =>
+    keys(header, token).catch((error: unknown) => {
+      if (tokenFaults.some((fault) => error instanceof fault)) throw error;
+      throw new Problem('unavailable', `The keys at jwt.jwksUrl could not be read: ${String(error)}`);
+    });
+}
