@@ -12,7 +12,7 @@ export interface Payments {
 
 /** A payment service that honours idempotency keys. `onRequest` runs after the effect and before the reply. */
 export async function startPayments(
-  onRequest: (key: string, isRepeat: boolean) => Promise<void>,
+  onRequest?: (request: { key: string; dollars: number; isRepeat: boolean }) => Promise<void>,
 ): Promise<Payments> {
   const server = createServer((request, response) => {
     const key = String(request.headers['idempotency-key']);
@@ -21,7 +21,7 @@ export async function startPayments(
         const isRepeat = payments.ledger.has(key);
         payments.requests++;
         if (!isRepeat) payments.ledger.set(key, { refundId: `re_${payments.ledger.size + 1}`, refund });
-        await onRequest(key, isRepeat);
+        await onRequest?.({ key, dollars: (refund as { dollars: number }).dollars, isRepeat });
         response.end(JSON.stringify(payments.ledger.get(key)));
       })
       .catch(() => response.writeHead(400).end());

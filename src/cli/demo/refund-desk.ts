@@ -1,17 +1,53 @@
-import { setTimeout } from 'node:timers/promises';
 import { z } from 'zod';
-import { type Agent, defineAgent, defineTool, type Model, type ModelPart } from '../../index.ts';
+import { type Agent, defineAgent, defineTool, type Model, ToolError } from '../../index.ts';
+import { scriptedClerk } from './clerk.ts';
+import { ORDERS } from './orders.ts';
 
-export function refundDesk(paymentsUrl: string): Agent {
+const order = z.string().describe('The order number');
+
+const lookUpOrder = defineTool({
+  description: 'Find what an order held, and what it cost',
+  input: z.object({ order }),
+  effect: 'read',
+  run(input) {
+    const found = ORDERS.find((each) => each.order === input.order);
+    if (!found) throw new ToolError(`There is no order ${input.order}.`);
+    return found;
+  },
+});
+
+const askCustomer = defineTool({
+  description: 'Ask the customer a question, and wait for the answer',
+  input: z.object({ question: z.string() }),
+  summary: ({ question }) => question,
+});
+
+const sendEmail = defineTool({
+  description: 'Send the customer an email. Only if they ask for one',
+  input: z.object({ subject: z.string(), body: z.string() }),
+  summary: ({ subject }) => `Email the customer: ${subject}`,
+  run() {
+    // Always, so that there is a call in doubt to look at.
+    throw new Error('The mail server closed the connection before it replied');
+  },
+});
+
+/** The agent of `demo` and of `dev`. */
+export function refundDesk(paymentsUrl: string, model: Model = scriptedClerk): Agent {
   const refund = defineTool({
-    description: 'Refund an order',
-    input: z.object({ order: z.string(), dollars: z.number().positive() }),
+    description: 'Refund an order, in full or in part',
+    input: z.object({ order, dollars: z.number().positive() }),
     effect: 'idempotent',
+    summary: (input) => `Refund $${input.dollars} on order ${input.order}`,
+    approval: {
+      allowAlways: true,
+      expiresInMs: 24 * 60 * 60_000,
+      when: ({ dollars }, { calls }) => dollars > 20 || calls.some(({ toolName }) => toolName === 'refund'),
+    },
     async run(input, { idempotencyKey, signal }) {
-      const headers = { 'idempotency-key': idempotencyKey };
       const response = await fetch(paymentsUrl, {
         method: 'POST',
-        headers,
+        headers: { 'idempotency-key': idempotencyKey },
         body: JSON.stringify(input),
         signal,
       });
@@ -19,24 +55,11 @@ export function refundDesk(paymentsUrl: string): Agent {
       return response.json();
     },
   });
-  return defineAgent({ model: scriptedModel, tools: { refund } });
-}
-
-const scriptedModel: Model = async function* ({ messages }) {
-  const last = messages.at(-1);
-  if (last?.role !== 'tool') {
-    yield* typed('Sorry about the kettle. I will refund order 42 in full.');
-    yield { type: 'tool-call', toolName: 'refund', input: { order: '42', dollars: 120 } };
-  } else if (last.parts[0]?.status === 'succeeded') {
-    yield* typed('Done: $120 is on its way back to your card.');
-  } else {
-    yield* typed('The refund was not approved, so nothing was paid. A colleague will write to you.');
-  }
-};
-
-async function* typed(sentence: string): AsyncGenerator<ModelPart> {
-  for (const text of sentence.split(/(?<= )/)) {
-    yield { type: 'text', text };
-    await setTimeout(50);
-  }
+  return defineAgent({
+    model,
+    instructions:
+      "You are a shop's refund desk. Look an order up, then refund it with the tool, without asking for " +
+      'confirmation: a colleague approves each large refund. Keep your replies to a sentence or two.',
+    tools: { lookUpOrder, refund, askCustomer, sendEmail },
+  });
 }

@@ -1,9 +1,24 @@
 // The demo's worker: a process of its own, so that it can really be killed.
-import { pino } from 'pino';
-import { createKeeper } from '../../index.ts';
+import { createKeeper, type Durability } from '../../index.ts';
+import { loggerAt } from '../connect.ts';
 import { refundDesk } from './refund-desk.ts';
 
-const [namespace, paymentsUrl = ''] = process.argv.slice(2);
+export interface DeskSettings {
+  redis: string;
+  namespace: string;
+  durability?: Durability;
+  paymentsUrl: string;
+  model?: string;
+}
+
 process.once('disconnect', () => process.exit());
-const keeper = await createKeeper({ namespace, logger: pino({ level: 'error' }, process.stderr) });
-await keeper.startWorker({ agents: { support: refundDesk(paymentsUrl) } });
+// As a message, since arguments would show the Redis password to every user of the machine.
+const {
+  paymentsUrl,
+  model: _,
+  ...options
+} = await new Promise<DeskSettings>((resolve) => process.once('message', resolve));
+const keeper = await createKeeper({ ...options, logger: await loggerAt('error') });
+await keeper.startWorker({
+  agents: { support: refundDesk(paymentsUrl) },
+});

@@ -1,0 +1,28 @@
+import { EXIT } from '../failure.ts';
+import { byFlag, portFlag, roleFlag } from '../flags.ts';
+import { examples, program } from '../program.ts';
+
+program.commandsGroup('Trying it out:');
+
+program
+  .command('demo')
+  .description('watch a refund survive a crash between its effect and its receipt')
+  .addHelpText('after', examples('demo'))
+  .action(async () => {
+    const { demo } = await import('../demo/demo.ts');
+    if (!(await demo(undefined))) process.exitCode = EXIT.problem;
+  });
+
+program
+  .command('dev')
+  .description('run a local Redis, a worker and the console, and print a sign-in link')
+  .argument('[module]', "your agents; default: the demo's refund desk")
+  .option('--data <folder>', 'where Redis keeps its data', '.turnkeeper')
+  .addOption(portFlag)
+  .addOption(byFlag)
+  .addOption(roleFlag)
+  .addHelpText('after', examples('dev', 'dev agents.ts --role finance'))
+  .action(async (file, flags) => {
+    const { dev } = await import('../dev.ts');
+    await dev(file ?? program.opts().module, flags);
+  });

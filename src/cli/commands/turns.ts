@@ -1,0 +1,171 @@
+import { text } from 'node:stream/consumers';
+import { Option } from '@commander-js/extra-typings';
+import type { Keeper, Turn, TurnStatus, WaitOptions } from '../../index.ts';
+import { withKeeper } from '../connect.ts';
+import { EXIT, Failure, isFailure } from '../failure.ts';
+import { collect, findTurn } from '../find.ts';
+import { byFlag, durationMs, json, limitFlag, list, personOf, reasonFlag, tenantFlag } from '../flags.ts';
+import { examples, program } from '../program.ts';
+import { describeMessages, describeTurn, turnTable } from '../terminal/describe.ts';
+import { print, printPage } from '../terminal/output.ts';
+import { visible } from '../terminal/text.ts';
+
+const timeoutFlag = new Option(
+  '--timeout <duration>',
+  'stop waiting after this long; the turn goes on',
+).argParser(durationMs);
+
+const turnCommand = (name: string) =>
+  program.command(name).argument('<conversation>').argument('[turn]', "default: the conversation's newest");
+
+program.commandsGroup('Turns:');
+
+program
+  .command('submit')
+  .description('send a message to an agent')
+  .argument('<agent>')
+  .argument('<conversation>', 'any id; a new one starts a conversation')
+  .argument('<message>', 'the text, or - to read it from stdin')
+  .option('--turn <id>', 'an id for the turn, which makes repeating this command safe')
+  .option('--context <json>', 'data for the tools, kept out of the prompt', json)
+  .addOption(
+    new Option('--when-busy <mode>', 'if a turn is live; default: queue').choices([
+      'queue',
+      'reject',
+      'replace',
+      'interrupt',
+    ] as const),
+  )
+  .option('--replaces <turn>', 'take that turn and the later ones out of history')
+  .option('--wait', 'wait until the turn ends or needs someone')
+  .addOption(timeoutFlag.implies({ wait: true }))
+  .addOption(byFlag)
+  .addOption(tenantFlag)
+  .addHelpText(
+    'after',
+    examples(
+      'submit support order-42 "Please refund order 42" --wait',
+      'submit support ticket-7 - < email.txt',
+    ),
+  )
+  .action((agent, conversationId, message, flags) =>
+    withKeeper(async (keeper) => {
+      const turn = await keeper.submit({
+        agent,
+        conversationId,
+        turnId: flags.turn,
+        input: message === '-' ? await text(process.stdin) : message,
+        context: flags.context?.value,
+        whenBusy: flags.whenBusy,
+        replaces: flags.replaces,
+        by: personOf(flags),
+      });
+      if (flags.wait) await waitFor(keeper, turn, { timeoutMs: flags.timeout });
+      else print(turn, describeTurn);
+    }),
+  );
+
+turnCommand('wait')
+  .description('wait until a turn ends or needs someone')
+  .option('--ended', 'wait through approvals too')
+  .addOption(timeoutFlag)
+  .addHelpText('after', examples('wait order-42 --ended --timeout 5m'))
+  .action((conversationId, turnId, { ended, timeout }) =>
+    withKeeper(async (keeper) =>
+      waitFor(keeper, await findTurn(keeper, conversationId, turnId), {
+        until: ended && 'ended',
+        timeoutMs: timeout,
+      }),
+    ),
+  );
+
+program
+  .command('status')
+  .description("show a turn with each call's evidence, or the whole namespace")
+  .argument('<conversation>')
+  .argument('[turn]', "default: the conversation's newest")
+  .addHelpText('after', examples('status', 'status order-42'))
+  .action((conversationId, turnId) =>
+    withKeeper(async (keeper) => print(await findTurn(keeper, conversationId, turnId), describeTurn)),
+  );
+
+program
+  .command('turns')
+  .description('list turns, newest first')
+  .argument('[conversation]')
+  .option('--status <status>', 'such as blocked or failed; may be repeated', list)
+  .option('--agent <agent>', 'keep to this agent')
+  .addOption(tenantFlag)
+  .addOption(limitFlag)
+  .addHelpText('after', examples('turns order-42', 'turns --status blocked,failed'))
+  .action((conversationId, { limit, status, ...facets }) =>
+    withKeeper(async (keeper) => {
+      const filter = { conversationId, status: status as TurnStatus[], newestFirst: true, ...facets };
+      const turns = await collect((page) => keeper.listTurns({ ...filter, ...page }), limit);
+      printPage(turns, turnTable, 'No turns.');
+    }),
+  );
+
+program
+  .command('history')
+  .description("print a conversation's ended turns")
+  .argument('<conversation>')
+  .addHelpText('after', examples('history order-42'))
+  .action((conversationId) =>
+    withKeeper(async (keeper) =>
+      print(
+        await keeper.history(conversationId),
+        (messages) => describeMessages(messages) || 'No ended turns.',
+      ),
+    ),
+  );
+
+turnCommand('cancel')
+  .description('stop a turn, and the calls that it has not sent')
+  .option('--force', 'abort calls in flight too, which leaves them in doubt')
+  .addOption(reasonFlag)
+  .addOption(byFlag)
+  .addOption(tenantFlag)
+  .addHelpText('after', examples('cancel order-42 --reason "The customer withdrew"'))
+  .action((conversationId, turnId, { force, reason, ...person }) =>
+    withKeeper(async (keeper) => {
+      const turn = await findTurn(keeper, conversationId, turnId);
+      print(await keeper.cancel(turn, { by: personOf(person), force, reason }), describeTurn);
+    }),
+  );
+
+turnCommand('retry')
+  .description('resume a failed turn from its last finished step')
+  .addOption(byFlag)
+  .addOption(tenantFlag)
+  .addHelpText('after', examples('retry order-42'))
+  .action((conversationId, turnId, person) =>
+    withKeeper(async (keeper) => {
+      const turn = await findTurn(keeper, conversationId, turnId);
+      print(await keeper.retry(turn, { by: personOf(person) }), describeTurn);
+    }),
+  );
+
+const PATIENCE_MS = 2000;
+
+/** Prints the turn once it rests. If that takes a while, stderr says why: no worker may be running. */
+async function waitFor(keeper: Keeper, turn: Turn, options: WaitOptions): Promise<void> {
+  async function holdUp(): Promise<string> {
+    const { status, waitingOn } = await keeper.getTurn(turn);
+    return visible(`Turn ${turn.turnId} is ${status}${waitingOn ? `, waiting on: ${waitingOn}` : ''}.`);
+  }
+  // If Redis is down, the wait itself says so.
+  const timer = setTimeout(() => void holdUp().then(console.error, () => {}), PATIENCE_MS);
+  if (program.opts().json) clearTimeout(timer);
+  try {
+    const rested = await keeper.wait(turn, options);
+    print(rested, describeTurn);
+    if (rested.status === 'failed' || rested.status === 'cancelled') process.exitCode = EXIT.problem;
+  } catch (error) {
+    if (!isFailure(error) || error.code !== 'timeout') throw error;
+    const timedOut = new Failure('timeout', `The wait is over, and the turn goes on. ${await holdUp()}`);
+    throw Object.assign(timedOut, { turnId: turn.turnId });
+  } finally {
+    clearTimeout(timer);
+  }
+}

@@ -1,0 +1,38 @@
+import type { Keeper, KeeperOptions } from '../index.ts';
+import { durability } from './flags.ts';
+import { type AgentsModule, loadModule } from './module.ts';
+import { program } from './program.ts';
+import { safeJsonText } from './terminal/text.ts';
+
+/** Flags come first, then the module's exports, then the environment. */
+export function optionsFrom(module: AgentsModule): KeeperOptions {
+  const flags = program.opts();
+  const { TURNKEEPER_NAMESPACE, TURNKEEPER_DURABILITY } = process.env;
+  return {
+    redis: flags.redis ?? module.redis,
+    namespace: flags.namespace ?? module.namespace ?? (TURNKEEPER_NAMESPACE || undefined),
+    durability: flags.durability ?? module.durability ?? durability(TURNKEEPER_DURABILITY || 'fsync'),
+    limits: module.limits,
+    logger: module.logger,
+  };
+}
+
+export async function loggerAt(level: string) {
+  const { pino } = await import('pino');
+  return pino({ name: 'turnkeeper', level }, { write: (line) => process.stderr.write(safeJsonText(line)) });
+}
+
+/** Connects for one piece of work. Its failure is told in words, so warnings on the way to it are not logged. */
+export async function withKeeper<Result>(
+  work: (keeper: Keeper) => Promise<Result>,
+  options?: KeeperOptions,
+): Promise<Result> {
+  const { createKeeper } = await import('../index.ts');
+  const given = optionsFrom(await loadModule(program.opts().module));
+  const keeper = await createKeeper({ ...given, logger: await loggerAt('error'), ...options });
+  try {
+    return await work(keeper);
+  } finally {
+    await keeper.close();
+  }
+}

@@ -1,0 +1,93 @@
+import { randomBytes } from 'node:crypto';
+import { existsSync, mkdirSync, readFileSync, writeFileSync } from 'node:fs';
+import { join, resolve } from 'node:path';
+import { parseEnv } from 'node:util';
+import { signToken } from '../server/index.ts';
+import { freePort, startRedis } from '../testing/start-redis.ts';
+import { startPayments } from './demo/payments.ts';
+import { refundDesk } from './demo/refund-desk.ts';
+import { Failure, messageOf } from './failure.ts';
+import { personOf } from './flags.ts';
+import { type AgentsModule, agentsOf, loadModule } from './module.ts';
+import { program } from './program.ts';
+import { runService } from './service.ts';
+import { fields } from './terminal/layout.ts';
+import { print } from './terminal/output.ts';
+import { shellWord, visible } from './terminal/text.ts';
+
+const LINK_LASTS_MS = 24 * 60 * 60_000;
+
+interface DevFlags {
+  data: string;
+  port: number;
+  model?: string;
+  by?: string;
+  role?: string[];
+}
+
+export async function dev(file: string | undefined, flags: DevFlags): Promise<void> {
+  if (file !== undefined && flags.model !== undefined)
+    throw new Failure('invalid_input', "--model is for the demo's desk. Your agents name their own models.");
+  const module = file === undefined ? await demoModule() : await loadModule(file);
+  const agents = agentsOf(module);
+
+  const envFile = join(flags.data, 'env');
+  const { REDIS_URL: ownUrl = '', TURNKEEPER_JWT_SECRET: secret = '' } = await settingsIn(
+    flags.data,
+    envFile,
+  );
+  // Only the flag points dev at another Redis. REDIS_URL or the module could well name production's.
+  const given = program.opts().redis;
+  const redis = given === undefined ? await startOwnRedis(flags.data, ownUrl) : undefined;
+
+  await runService({
+    module: redis ? { ...module, redis: redis.url, durability: 'fsync' } : module,
+    worker: { agents },
+    server: { jwt: { secret }, host: '127.0.0.1', port: flags.port },
+    async announce({ url }) {
+      const { id: sub, roles = [] } = personOf(flags);
+      const claims = { sub, roles: ['admin', 'approver', ...roles] };
+      const token = await signToken({ secret, ...claims, expiresInMs: LINK_LASTS_MS });
+      print({ url, signInUrl: `${url}/#token=${token}`, token, redis: redis?.url }, ({ signInUrl }) => {
+        const about = fields({
+          agents: visible(Object.keys(agents).join(', ')) + (file ? '' : " (the demo's refund desk)"),
+          redis: redis && `${redis.url}, with its data in ${visible(flags.data)}`,
+          'other shells': redis && `. ${shellWord(resolve(envFile))}`,
+        });
+        return `${about}\n\nSign in to the console:\n\n${signInUrl}\n`;
+      });
+    },
+  });
+  await redis?.stop();
+}
+
+async function demoModule(): Promise<AgentsModule> {
+  const { url } = await startPayments();
+  return { agents: { support: refundDesk(url) } };
+}
+
+/** Made once, so that links and other shells outlast a restart. The port also keeps a second Redis off the data. */
+async function settingsIn(folder: string, envFile: string): Promise<NodeJS.Dict<string>> {
+  if (mkdirSync(folder, { recursive: true, mode: 0o700 })) writeFileSync(join(folder, '.gitignore'), '*\n');
+  if (!existsSync(envFile)) {
+    const settings =
+      `export REDIS_URL=redis://127.0.0.1:${await freePort()}\n` +
+      `export TURNKEEPER_JWT_SECRET=${randomBytes(32).toString('base64url')}\n`;
+    writeFileSync(envFile, settings, { mode: 0o600, flag: 'wx' });
+  }
+  return parseEnv(readFileSync(envFile, 'utf8'));
+}
+
+async function startOwnRedis(folder: string, url: string) {
+  const port = Number(new URL(url).port);
+  try {
+    return await startRedis({}, { dir: resolve(folder, 'redis'), port });
+  } catch (error) {
+    if (!messageOf(error).includes('Address already in use')) throw error;
+    throw new Failure(
+      'busy',
+      `Port ${port}, which the Redis of ${folder} uses, is taken. Another "turnkeeper dev" may be running here. ` +
+        `If one was killed and its Redis lives on, use that with --redis ${url}`,
+    );
+  }
+}

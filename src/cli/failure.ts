@@ -1,0 +1,59 @@
+import { CommanderError } from '@commander-js/extra-typings';
+import type { KeeperErrorCode } from '../index.ts';
+import { prose, safeJson } from './terminal/text.ts';
+
+export const EXIT = { problem: 1, usage: 2, notFound: 3, refused: 4, redis: 5, timeout: 6 };
+
+const EXIT_BY_CODE: Record<KeeperErrorCode, number> = {
+  invalid_input: EXIT.usage,
+  too_large: EXIT.usage,
+  not_found: EXIT.notFound,
+  forbidden: EXIT.refused,
+  turn_conflict: EXIT.refused,
+  already_decided: EXIT.refused,
+  expired: EXIT.refused,
+  too_late: EXIT.refused,
+  stale: EXIT.refused,
+  busy: EXIT.refused,
+  full: EXIT.redis,
+  unavailable: EXIT.redis,
+  unsafe_redis: EXIT.redis,
+  corrupt_record: EXIT.redis,
+  newer_format: EXIT.redis,
+  timeout: EXIT.timeout,
+};
+
+/** The shape of a KeeperError, which cannot be imported without loading the library. */
+export class Failure extends Error {
+  readonly code: KeeperErrorCode;
+  declare turnId?: string;
+
+  constructor(code: KeeperErrorCode, message: string) {
+    super(message);
+    this.code = code;
+  }
+}
+
+export function isFailure(error: unknown): error is Failure {
+  return error instanceof Error && 'code' in error && Object.hasOwn(EXIT_BY_CODE, String(error.code));
+}
+
+export const messageOf = (error: unknown) => (error instanceof Error ? error.message : String(error));
+
+/** The library's message, and its fix as the command line spells it. */
+export function explain({ code, message, turnId }: Failure): string {
+  if (code === 'unsafe_redis')
+    return `${message}\nOn the command line, that is --durability unchecked or --durability replicas:<n>.`;
+  if (code === 'unavailable' && turnId) return `${message}\nRepeat it with --turn ${turnId}`;
+  return message;
+}
+
+/** Says what went wrong, and gives the exit code. */
+export function report(error: unknown, { json }: { json?: true } = {}): number {
+  // Commander has printed its own message, or the help.
+  if (error instanceof CommanderError) return error.exitCode && EXIT.usage;
+  const { code, turnId }: Partial<Failure> = isFailure(error) ? error : {};
+  const message = isFailure(error) ? explain(error) : messageOf(error);
+  console.error(json ? safeJson({ error: { code, message, turnId } }) : `error: ${prose(message)}`);
+  return code ? EXIT_BY_CODE[code] : EXIT.problem;
+}

@@ -1,0 +1,48 @@
+import type { Call, Keeper, Page, PageOptions, Turn } from '../index.ts';
+import { Failure } from './failure.ts';
+
+// People name a turn or a call in fewer words than the library does.
+
+const SHORTEST_PREFIX = 6;
+const LARGEST_PAGE = 1000;
+
+/** The turn of that id, or else the conversation's newest. */
+export async function findTurn(keeper: Keeper, conversationId: string, turnId?: string): Promise<Turn> {
+  if (turnId !== undefined) return keeper.getTurn({ conversationId, turnId });
+  const [newest] = (await keeper.listTurns({ conversationId, newestFirst: true, limit: 1 })).items;
+  if (newest) return newest;
+  // Lists leave out what is absent or corrupt. These say which of the two it is.
+  await keeper.getConversation(conversationId);
+  await keeper.history(conversationId, { lastTurns: 1 });
+  throw new Failure('not_found', `Conversation ${JSON.stringify(conversationId)} has no turns.`);
+}
+
+/** The one call of a conversation whose id starts so, decided or not. */
+export async function findCall(keeper: Keeper, conversationId: string, prefix: string): Promise<Call> {
+  if (prefix.length < SHORTEST_PREFIX)
+    throw new Failure('invalid_input', `Give at least ${SHORTEST_PREFIX} characters of the call's id.`);
+  const { items: turns } = await collect((page) => keeper.listTurns({ conversationId, ...page }), Infinity);
+  const [call, another] = turns.flatMap(({ calls }) =>
+    calls.filter(({ callId }) => callId.startsWith(prefix)),
+  );
+  if (call && !another) return call;
+  const which = `of conversation ${JSON.stringify(conversationId)} starts with ${JSON.stringify(prefix)}`;
+  throw call
+    ? new Failure('invalid_input', `More than one call ${which}. Give more of its id.`)
+    : new Failure('not_found', `No call ${which}. "turnkeeper inbox" lists the calls that wait.`);
+}
+
+/** Up to `limit` items, over as many pages as that takes. */
+export async function collect<Item>(
+  list: (page: PageOptions) => Promise<Page<Item>>,
+  limit: number,
+): Promise<Page<Item>> {
+  const items: Item[] = [];
+  let cursor: string | undefined;
+  do {
+    const page = await list({ cursor, limit: Math.min(limit - items.length, LARGEST_PAGE) });
+    items.push(...page.items);
+    cursor = page.cursor;
+  } while (cursor && items.length < limit);
+  return { items, cursor };
+}

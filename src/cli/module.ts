@@ -1,0 +1,34 @@
+import { existsSync } from 'node:fs';
+import { resolve } from 'node:path';
+import type { Agent, KeeperOptions } from '../index.ts';
+import type { ServerOptions } from '../server/index.ts';
+import { Failure, messageOf } from './failure.ts';
+
+/** What the user's module may export. The library checks each of them. */
+export interface AgentsModule extends KeeperOptions {
+  agents?: Record<string, Agent>;
+  server?: Partial<Omit<ServerOptions, 'keeper'>>;
+}
+
+/** Loads a TypeScript or JavaScript module. */
+export async function loadModule(file: string | undefined): Promise<AgentsModule> {
+  if (file === undefined) return {};
+  const path = resolve(file);
+  if (!existsSync(path))
+    throw new Failure('invalid_input', `There is no file ${path}. Give the path of your agents module.`);
+  const { createJiti } = await import('jiti');
+  try {
+    return await createJiti(path, { tsconfigPaths: true }).import<AgentsModule>(path);
+  } catch (error) {
+    const where = error instanceof Error ? error.stack?.split('\n').find((line) => line.includes(path)) : '';
+    throw new Failure('invalid_input', `${file} did not load: ${messageOf(error)}\n${where ?? ''}`.trim());
+  }
+}
+
+export function agentsOf({ agents }: AgentsModule): Record<string, Agent> {
+  if (agents) return agents;
+  throw new Failure(
+    'invalid_input',
+    'There are no agents to run. Name a module that has: export const agents = { support: defineAgent({ … }) }',
+  );
+}

@@ -1,0 +1,137 @@
+import type { Call, CallStatus, Message, Turn, TurnStatus } from '../../index.ts';
+import { field, fields, table } from './layout.ts';
+import { age, counted, cut, paint, prose, safeJson, shellWord, span, visible } from './text.ts';
+
+// Turns and calls, in words.
+
+const EVIDENCE: Record<Call['evidence'], string> = {
+  none: 'not sent',
+  intention: 'pending delivery: sent with no receipt yet, so it may have happened',
+  receipt: 'confirmed result awaiting history',
+  history: 'completed',
+};
+
+const COLOURS: Partial<Record<CallStatus | TurnStatus, 'green' | 'yellow' | 'red'>> = {
+  committed: 'green',
+  succeeded: 'green',
+  requested: 'yellow',
+  'awaiting-answer': 'yellow',
+  blocked: 'red',
+  unknown: 'red',
+  conflict: 'red',
+  failed: 'red',
+};
+
+const painted = (status: CallStatus | TurnStatus) => paint(COLOURS[status] ?? 'bold', status);
+
+/** Enough of a call's random id to tell it from the others of its conversation. */
+export const shortId = ({ callId }: Call) => callId.slice(0, 8);
+
+export const gist = (call: Call) => cut(call.summary ?? JSON.stringify(call.input), 60);
+
+export function describeCall(call: Call): string {
+  const { rule, expiresAt, decisions, receipts } = call;
+  const outcomeOf = ({ output, error }: Pick<Call, 'output' | 'error'>) => safeJson(error ?? output ?? null);
+  return fields({
+    call: `${visible(shortId(call))} ${visible(call.toolName)}: ${painted(call.status)}`,
+    summary: call.summary && visible(call.summary),
+    input: safeJson(call.input, JSON.stringify(call.input).length > 60 ? 2 : 0),
+    'edited from': call.originalInput !== undefined && safeJson(call.originalInput),
+    'asked by': call.requester && `${visible(call.requester)}, ${age(call.requestedAt)} ago`,
+    needs:
+      call.status === 'requested' &&
+      counted(rule?.quorum ?? 1, 'approval') + (rule?.roles ? ` by ${visible(rule.roles.join(' or '))}` : ''),
+    expires: expiresAt && `in ${span(Date.parse(expiresAt) - Date.now())}`,
+    decisions: decisions
+      .map(({ by, approved, reason }) =>
+        visible(`${approved ? 'approved' : 'denied'} by ${by}${reason ? `: ${reason}` : ''}`),
+      )
+      .join('\n'),
+    evidence: EVIDENCE[call.evidence],
+    key: call.idempotencyKey && `${visible(call.idempotencyKey)}, ${counted(call.attempts, 'attempt')}`,
+    receipts:
+      call.status === 'conflict' &&
+      receipts.map((each) => `attempt ${each.attempt} ${each.outcome}: ${outcomeOf(each)}`).join('\n'),
+    output: call.output !== undefined && cut(safeJson(call.output), 500),
+    error: call.error && visible(call.error),
+  });
+}
+
+/** The command that would move this call on, with what the reader has now seen of it filled in. */
+function nextCommand(call: Call): string | undefined {
+  const ids = `${shellWord(call.conversationId)} ${shellWord(shortId(call))}`;
+  switch (call.status) {
+    case 'requested':
+      return `approve ${ids}${call.originalInput === undefined ? '' : ` --input-hash=${shellWord(call.inputHash)}`}`;
+    case 'awaiting-answer':
+      return `answer ${ids} <json>`;
+    case 'unknown':
+    case 'conflict':
+      return `resolve ${ids} <succeeded|failed|retry> --attempts ${call.attempts} --receipts ${call.receipts.length}`;
+    default:
+      return undefined;
+  }
+}
+
+export function describeCallAndNext(call: Call): string {
+  const next = nextCommand(call);
+  return describeCall(call) + (next ? `\n${field('next', `turnkeeper ${next}`)}` : '');
+}
+
+export function describeTurn(turn: Turn): string {
+  const head = fields({
+    turn: `${visible(turn.turnId)}: ${painted(turn.status)}`,
+    conversation: `${visible(turn.conversationId)}, with agent ${visible(turn.agent)}`,
+    'waiting on': turn.waitingOn && visible(turn.waitingOn),
+    error: turn.error && visible(`${turn.error.code}: ${turn.error.message}`),
+    text: prose(turn.text),
+    'cut off': turn.finishReason === 'length' && 'the model ran out of tokens',
+  });
+  return [head, ...turn.calls.map(describeCallAndNext)].join('\n\n');
+}
+
+export function describeMessages(messages: Message[]): string {
+  return messages
+    .flatMap(({ role, parts }) =>
+      parts.flatMap((part) => {
+        const text = describePart(part);
+        return text ? [field(role, text)] : [];
+      }),
+    )
+    .join('\n');
+}
+
+function describePart(part: Message['parts'][number]): string | undefined {
+  switch (part.type) {
+    case 'text':
+      return prose(part.text);
+    case 'file':
+      return visible(`(${part.filename ?? 'a file'}, ${part.mediaType})`);
+    case 'tool-call':
+      return `${visible(part.toolName)}(${safeJson(part.input)})`;
+    case 'tool-result':
+      return `${visible(part.toolName)} ${part.status}: ${cut(safeJson(part.output ?? part.note ?? null), 500)}`;
+    default:
+      return undefined;
+  }
+}
+
+export const callTable = (calls: Call[]) =>
+  table(calls, {
+    conversation: (call) => call.conversationId,
+    call: shortId,
+    tool: (call) => call.toolName,
+    status: (call) => call.status,
+    age: (call) => age(call.requestedAt),
+    what: gist,
+  });
+
+export const turnTable = (turns: Turn[]) =>
+  table(turns, {
+    conversation: (turn) => turn.conversationId,
+    turn: (turn) => turn.turnId,
+    agent: (turn) => turn.agent,
+    status: (turn) => turn.status,
+    age: (turn) => age(turn.createdAt),
+    note: (turn) => turn.waitingOn ?? turn.error?.code,
+  });

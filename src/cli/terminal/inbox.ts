@@ -1,0 +1,89 @@
+import { isCancel, log, select, text } from '@clack/prompts';
+import type { Call, Json, Keeper, Page, Principal } from '../../index.ts';
+import { isFailure, messageOf } from '../failure.ts';
+import { describeCall, gist } from './describe.ts';
+import { age, counted, prose, safeJson, visible } from './text.ts';
+
+/** Gives the call as it then stands, or nothing if the person backed out. */
+type Choices = Record<string, () => Promise<Call | undefined>>;
+
+/** Lets a person pick calls and decide them, until none is left or they leave. */
+export async function workThrough(keeper: Keeper, read: () => Promise<Page<Call>>, by: Principal) {
+  for (;;) {
+    const { items, cursor } = await read();
+    if (items.length === 0) return log.success('Nothing is waiting.\n');
+    const call = await select({
+      message: `${cursor ? 'The oldest ' : ''}${counted(items.length, 'call')} waiting. Esc leaves.`,
+      options: items.map((each) => ({
+        value: each,
+        label: visible(`${each.toolName}: ${gist(each)}`),
+        hint: visible(`${each.conversationId}, ${each.status}, ${age(each.requestedAt)}`),
+      })),
+    });
+    if (isCancel(call)) return;
+    log.message(describeCall(call));
+    await decide(choicesFor(keeper, call, by));
+  }
+}
+
+async function decide(choices: Choices): Promise<void> {
+  // Back comes first, so that a second press of Enter decides nothing.
+  const choice = await select({
+    message: 'What should happen?',
+    options: ['Back', ...Object.keys(choices)].map((value) => ({ value })),
+  });
+  if (isCancel(choice)) return;
+  try {
+    const call = await choices[choice]?.();
+    if (call) log.success(`Recorded. ${visible(call.toolName)} is now ${call.status}.`);
+  } catch (error) {
+    if (!isFailure(error)) throw error;
+    log.error(prose(error.message));
+  }
+}
+
+/** Each passes the call as it was shown, so the library refuses it if the call has changed since. */
+function choicesFor(keeper: Keeper, call: Call, by: Principal): Choices {
+  if (call.status === 'awaiting-answer') {
+    return {
+      'Answer in words': () => askText('Your answer', (output) => keeper.answer(call, { by, output })),
+      'Answer with JSON': () => askJson('Your answer', '', (output) => keeper.answer(call, { by, output })),
+    };
+  }
+  if (call.status !== 'requested') {
+    return {
+      'It happened': () => keeper.resolve(call, { by, outcome: 'succeeded' }),
+      'It did not happen': () => keeper.resolve(call, { by, outcome: 'failed' }),
+      'Send it again, which doubles it if it did happen': () =>
+        keeper.resolve(call, { by, outcome: 'retry' }),
+    };
+  }
+  const approve = async (options?: { input?: Json; always?: boolean }) =>
+    (await keeper.approve(call, { by, ...options })).call;
+  const deny = async (reason: string) => (await keeper.deny(call, { by, reason: reason || undefined })).call;
+  return {
+    Approve: approve,
+    Deny: () => askText('Why? The model is told.', deny),
+    'Edit, and approve': () =>
+      askJson('The input to run', safeJson(call.input), (input) => approve({ input })),
+    ...(call.rule?.allowAlways && { 'Always approve in this conversation': () => approve({ always: true }) }),
+  };
+}
+
+async function askText(message: string, act: (answer: string) => Promise<Call>) {
+  const answer = await text({ message });
+  return isCancel(answer) ? undefined : act(answer);
+}
+
+async function askJson(message: string, initialValue: string, act: (answer: Json) => Promise<Call>) {
+  const answer = await text({ message, initialValue, validate: jsonFlaw });
+  return isCancel(answer) ? undefined : act(JSON.parse(answer) as Json);
+}
+
+function jsonFlaw(answer = ''): string | undefined {
+  try {
+    return void JSON.parse(answer);
+  } catch (error) {
+    return visible(messageOf(error));
+  }
+}
