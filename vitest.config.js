@@ -2,7 +2,7 @@ import { defineConfig } from 'vitest/config';
 
 export default defineConfig({
   test: {
-    include: ['test/**/*.test.js'],
+    include: ['{test,examples}/**/*.test.js'],
     globalSetup: 'test/support/shared-redis.js',
     testTimeout: 60_000,
     hookTimeout: 60_000,
