@@ -1,8 +1,9 @@
 import { createBullBoard } from '@bull-board/api';
 import { BullMQAdapter } from '@bull-board/api/bullMQAdapter';
 import { FastifyAdapter } from '@bull-board/fastify';
+import type { Queue } from 'bullmq';
 import type { FastifyInstance } from 'fastify';
-import type { Keeper } from '../index.ts';
+import type { Keeper, TurnRef } from '../index.ts';
 import { Problem, sendProblem } from './problems.ts';
 
 const PATH = '/admin/queues';
@@ -32,7 +33,7 @@ export async function bullBoard(board: FastifyInstance, { keeper }: { keeper: Ke
     reply.header('content-security-policy', POLICY);
     if (!url.startsWith(`${PATH}/api/`)) return;
     // Agents come and go while the server runs.
-    replaceQueues((await keeper.queues()).map((queue) => new BullMQAdapter(queue, { readOnlyMode: true })));
+    replaceQueues((await keeper.queues()).map(adapterOf));
   });
   // Its page asks Google for fonts.
   board.addHook('onSend', async (_request, reply, body) =>
@@ -41,4 +42,14 @@ export async function bullBoard(board: FastifyInstance, { keeper }: { keeper: Ke
       : body,
   );
   await board.register(serverAdapter.registerPlugin(), { prefix: PATH });
+}
+
+function adapterOf(queue: Queue): BullMQAdapter {
+  const adapter = new BullMQAdapter(queue, { readOnlyMode: true });
+  adapter.setFormatter('name', ({ data }) => {
+    const [first, ...others] = (data as { runs: TurnRef[] }).runs;
+    const more = others.length > 0 ? `, and ${others.length} more` : '';
+    return `turn ${first?.turnId} of ${first?.conversationId}${more}`;
+  });
+  return adapter;
 }

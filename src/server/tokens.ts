@@ -1,4 +1,5 @@
 import { createRemoteJWKSet, errors, jwtVerify, type JWTVerifyGetKey, SignJWT } from 'jose';
+import { LRUCache } from 'lru-cache';
 import { z } from 'zod';
 import { invalid, type JwtOptions, parse, secretSchema } from './options.ts';
 import { Problem } from './problems.ts';
@@ -24,6 +25,7 @@ const name = z.string().min(1);
 // A tenant of null or '' is refused: read as "none", it would give a tenant's admin everything.
 const identity = { sub: name, roles: z.array(name).default([]), tenant: name.optional() };
 const LAST_SECOND = Date.parse('9999-12-31') / 1000;
+const REMEMBERED_MS = 10_000;
 const claimsSchema = z.object({ ...identity, exp: z.number() });
 const tokenOptionsSchema = z.strictObject({
   ...identity,
@@ -46,12 +48,22 @@ export function tokenReader(jwt: JwtOptions): (token: string) => Promise<Caller>
   const key = jwt.jwksUrl === undefined ? sharedKey(jwt.secret) : remoteKeys(jwt.jwksUrl);
   const algorithms = jwt.jwksUrl === undefined ? ['HS256'] : undefined;
 
-  return async (token) => {
+  async function verify(token: string): Promise<Caller> {
     const { payload } = await jwtVerify(token, key, { issuer, audience, algorithms }).catch(refuse);
     const { data, error } = claimsSchema.safeParse(payload);
     if (error) throw new Problem('unauthorized', invalid(error, 'token').message);
     const expiresAt = new Date(Math.min(data.exp, LAST_SECOND) * 1000).toISOString();
     return { id: data.sub, roles: data.roles, tenant: data.tenant, expiresAt };
+  }
+
+  // Checking a signature was an eighth of a busy server's time.
+  const verified = new LRUCache<string, Caller>({ max: 10_000, ttl: REMEMBERED_MS });
+  return async (token) => {
+    const known = verified.get(token);
+    if (known && Date.parse(known.expiresAt) > Date.now()) return known;
+    const caller = await verify(token);
+    verified.set(token, caller);
+    return caller;
   };
 }
 

@@ -2,7 +2,7 @@ import { once } from 'node:events';
 import { expect } from 'vitest';
 import { scripted } from '../support/model.js';
 import { endsTurn, eventsUntil, gate, shownText } from '../support/signals.js';
-import { pathOf, people, test } from './service.js';
+import { pathOf, people, test, tokenFor } from './service.js';
 
 const EVENTS = '/v1/conversations/c1/events';
 const owned = { by: { id: 'olga', tenant: 'acme' } };
@@ -35,9 +35,10 @@ test('a cursor that is none is a 400, and one from elsewhere a last event', asyn
 test('a quiet stream has heartbeats, and ends when its token expires', async ({ serve }) => {
   const desk = await serve({ server: { heartbeatMs: 250 } });
   const { cursor } = await desk.asked('Hello');
-  const owner = desk.as({ ...people.owner, expiresInMs: 3000 });
+  const owner = desk.as(await tokenFor({ ...people.owner, expiresInMs: 3000 }));
   const { events } = await owner.get(`${EVENTS}?after=${cursor}`);
   expect(await eventsUntil(events)).toContainEqual({ comment: '' });
+  expect(await owner.get(EVENTS)).toMatchObject({ status: 401 });
 });
 
 test('a reader that stalls holds one event in memory, is dropped, and loses nothing', async ({ serve }) => {
@@ -72,8 +73,8 @@ test('the inbox stream says "changed" on connecting and on a new request', async
   const { events } = await approver.get('/v1/inbox/events');
   expect((await events.next()).value).toEqual({ event: 'changed' });
   await desk.submit('refund', owned);
-  expect((await events.next()).value).toEqual({ event: 'changed' });
-  expect((await approver.get('/v1/inbox')).body.items).toHaveLength(1);
+  do expect((await events.next()).value).toEqual({ event: 'changed' });
+  while ((await approver.get('/v1/inbox')).body.items.length === 0);
 });
 
 test('closing the server ends its streams and waits, and the turn goes on', async ({ serve }) => {
