@@ -1,0 +1,55 @@
+import { closest } from 'fastest-levenshtein';
+import { z } from 'zod';
+import { defineTool, type Tool, type Tools } from '../index.ts';
+
+/** What turnkeeper needs to know of a foreign tool. Each field stands over the tool's own. */
+// The input of a foreign tool has no static type.
+// oxlint-disable-next-line typescript/no-explicit-any
+export type ToolPolicy = Partial<Omit<Tool<z.ZodType<any>>, 'input' | 'inputSchema' | 'run'>>;
+
+/** By the tool's name. False leaves the tool out. */
+export type ToolPolicies<Name extends string = string> = Partial<Record<Name, ToolPolicy | false>>;
+
+/** Adapts each tool that is not left out, and lays its policy over it. */
+export function underPolicies<Foreign>(
+  foreign: [name: string, tool: Foreign][],
+  policies: ToolPolicies,
+  adapt: (name: string, tool: Foreign, policy: ToolPolicy) => Tool,
+): Tools {
+  const names = foreign.map(([name]) => name);
+  const byName = new Map(Object.entries(policies));
+  // A mistyped name would leave the real tool without its roles.
+  const stray = [...byName.keys()].find((name) => !names.includes(name));
+  if (stray !== undefined) {
+    const hint = names.length > 0 ? ` Did you mean ${JSON.stringify(closest(stray, names))}?` : '';
+    throw new TypeError(`There is a policy for ${JSON.stringify(stray)}, but no such tool.${hint}`);
+  }
+
+  return Object.fromEntries(
+    foreign.flatMap(([name, tool]) => {
+      const policy = byName.get(name) ?? {};
+      if (policy === false) return [];
+      const given = Object.entries<unknown>(policy).filter(([, value]) => value !== undefined);
+      return [[name, defineTool({ ...adapt(name, tool, policy), ...Object.fromEntries(given) })]];
+    }),
+  );
+}
+
+/** Checks an input against a JSON Schema, and passes it on as it is, without the schema's defaults. */
+export function checkerOf(jsonSchema: object): z.ZodType {
+  const schema = readable(jsonSchema);
+  return z.unknown().superRefine((input, context) => {
+    for (const { message, path } of schema.safeParse(input).error?.issues ?? []) {
+      context.addIssue({ code: 'custom', message, path });
+    }
+  });
+}
+
+function readable(jsonSchema: object): z.ZodType {
+  try {
+    return z.fromJSONSchema(jsonSchema as z.core.JSONSchema.JSONSchema);
+  } catch {
+    // zod cannot read every schema. The tool's own check has to do.
+    return z.looseObject({});
+  }
+}

@@ -1,0 +1,26 @@
+import type { AssistantContent } from 'ai';
+import type { AssistantPart } from '../index.ts';
+
+/** What `fromAiSdk` stores in a 'provider' part. */
+export type ProviderValue =
+  | Exclude<
+      Exclude<AssistantContent, string>[number],
+      { type: 'text' | 'reasoning' | 'tool-approval-request' }
+    >
+  | { type: 'source'; sourceType: 'url'; id: string; url: string; title?: string }
+  | {
+      type: 'source';
+      sourceType: 'document';
+      id: string;
+      mediaType: string;
+      title: string;
+      filename?: string;
+    };
+
+const TYPES = new Set<unknown>(['tool-call', 'tool-result', 'file', 'reasoning-file', 'custom', 'source']);
+
+/** Undefined too for what a model of another kind stored. */
+export function providerValue(part: AssistantPart): ProviderValue | undefined {
+  const value = part.type === 'provider' ? (part.value as ProviderValue | null) : undefined;
+  return value && TYPES.has(value.type) ? value : undefined;
+}
