@@ -1,0 +1,109 @@
+import { CircleCheck, CircleMinus, CircleX } from 'lucide-react';
+import { type ComponentType, type ReactNode, useId, useRef, useState } from 'react';
+import type { Call } from '../../src/index.ts';
+import { callPath, post } from '../api/http.ts';
+import { useWrite } from '../api/queries.ts';
+import { useMe } from '../api/session.ts';
+import { Exact } from '../ui/exact.tsx';
+import { Refusal } from '../ui/states.tsx';
+import { Ago, TimeLeft } from '../ui/time.tsx';
+import { Value } from '../ui/value.tsx';
+import { inWords } from '../ui/words.ts';
+import { Actions } from './actions.tsx';
+import { Changes, changesBetween } from './changes.tsx';
+import { Evidence } from './doubt.tsx';
+import { canDecide } from './rights.ts';
+import { type CallSheetProps, WithdrawSheet } from './sheets.tsx';
+import { isInDoubt, nameOf, needsSomeone, outcomeOf, titleOf } from './standing.ts';
+
+const OUTCOME_ICONS = { good: CircleCheck, bad: CircleX, plain: CircleMinus };
+
+interface Props {
+  call: Call;
+  /** Beside the details. */
+  aside?: ReactNode;
+  /** It left the inbox, and this person can no longer read what became of it. */
+  isGone?: boolean;
+}
+
+export function CallCard({ call, aside, isGone }: Props) {
+  const me = useMe();
+  const titleId = useId();
+  const card = useRef<HTMLElement>(null);
+  const [sheet, setSheet] = useState<{ Form: ComponentType<CallSheetProps>; call: Call }>();
+  const approving = useWrite(({ inputHash }: Call) => post(`${callPath(call)}/approve`, { inputHash }));
+  const isOpen = needsSomeone(call) && !isGone;
+  const outcome = isGone
+    ? ({ tone: 'plain', text: 'No longer waiting for you' } as const)
+    : outcomeOf(call, me);
+  const OutcomeIcon = OUTCOME_ICONS[outcome.tone];
+
+  // The pressed button may soon be gone, and the keyboard should not lose its place with it.
+  const keepFocus = () => card.current?.focus({ preventScroll: true });
+  function open(Form: ComponentType<CallSheetProps>) {
+    keepFocus();
+    approving.reset();
+    setSheet({ Form, call });
+  }
+  function approve() {
+    keepFocus();
+    approving.mutate(call);
+  }
+
+  return (
+    <article
+      ref={card}
+      className={`card call ${isOpen ? '' : 'settled'}`}
+      tabIndex={-1}
+      aria-labelledby={titleId}
+    >
+      <div className="call-top">
+        <h2 id={titleId}>
+          <Exact text={titleOf(call)} />
+        </h2>
+        {isOpen && isInDoubt(call) && <span className="pill warn">In doubt</span>}
+        {isOpen && call.expiresAt && <TimeLeft until={call.expiresAt} />}
+        <p>
+          <Exact text={`${inWords(call.agent)} agent`} />
+          {call.requester && <Exact text={`, for ${nameOf(call.requester, me)}`} />}
+          {call.tenant && !me.tenant && <Exact text={` at ${call.tenant}`} />} · <Ago at={call.requestedAt} />
+        </p>
+      </div>
+      <div className="call-body">
+        <div className="stack">
+          <div className="well">
+            <h3>
+              {isInDoubt(call) && 'What was sent · '}
+              <Exact text={inWords(call.toolName)} />
+            </h3>
+            <Value value={call.input} />
+          </div>
+          {call.originalInput !== undefined && (
+            <Changes changes={changesBetween(call.originalInput, call.input)} />
+          )}
+        </div>
+        {aside}
+      </div>
+      {isInDoubt(call) && <Evidence call={call} />}
+      <div className="call-bottom">
+        {isOpen && <Refusal error={approving.error} />}
+        {isOpen ? (
+          <Actions call={call} isBusy={approving.isPending} approve={approve} open={open} />
+        ) : (
+          <div className={`outcome ${outcome.tone}`}>
+            <OutcomeIcon />
+            <p role="status">
+              <Exact text={outcome.text} />
+            </p>
+            {call.status === 'approved' && canDecide(call, me) && (
+              <button className="quiet" onClick={({ detail }) => detail < 2 && open(WithdrawSheet)}>
+                Withdraw
+              </button>
+            )}
+          </div>
+        )}
+      </div>
+      {sheet && <sheet.Form call={sheet.call} onClose={() => setSheet(undefined)} />}
+    </article>
+  );
+}

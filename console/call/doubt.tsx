@@ -1,0 +1,136 @@
+import { useState } from 'react';
+import type { Call, CallReceipt } from '../../src/index.ts';
+import { callPath, post } from '../api/http.ts';
+import { Exact } from '../ui/exact.tsx';
+import { FormSheet, Reason } from '../ui/sheet.tsx';
+import { Moment } from '../ui/time.tsx';
+import { Value } from '../ui/value.tsx';
+import { type CallSheetProps, frameOf } from './sheets.tsx';
+
+export function Evidence({ call }: { call: Call }) {
+  const { status, receipts, dispatches, idempotencyKey = '' } = call;
+  const lead =
+    status === 'unknown'
+      ? 'This was sent, but nothing confirms what came of it. It may or may not have happened.'
+      : receipts.length > 0
+        ? 'What came back disagrees with what was recorded before.'
+        : 'The receiving system already holds this reference for a different request.';
+  return (
+    <div className="stack evidence">
+      <p className="note warn">{lead} Look it up in the receiving system, then say what you found.</p>
+      <dl className="fields">
+        <div>
+          <dt>Reference</dt>
+          <dd>
+            <code className="key">{idempotencyKey}</code>
+          </dd>
+        </div>
+        {dispatches.map(({ attempt, at, doubt }) => (
+          <div key={attempt}>
+            <dt>Attempt {attempt}</dt>
+            <dd>
+              Sent at <Moment at={at} />.{' '}
+              {doubt === undefined ? (
+                !receipts.some((receipt) => receipt.attempt === attempt) && 'Nothing came back.'
+              ) : (
+                <>
+                  No clear reply: <Exact text={doubt} />
+                </>
+              )}
+            </dd>
+          </div>
+        ))}
+        {status === 'conflict' && call.error && (
+          <div>
+            <dt>The conflict</dt>
+            <dd>
+              <Exact text={call.error} />
+            </dd>
+          </div>
+        )}
+      </dl>
+      {receipts.length > 0 && (
+        <ul className="receipts" aria-label="What came back">
+          {receipts.map((receipt, at) => (
+            <Receipt key={at} receipt={receipt} />
+          ))}
+        </ul>
+      )}
+    </div>
+  );
+}
+
+function Receipt({ receipt: { outcome, attempt, from, at, output, error } }: { receipt: CallReceipt }) {
+  return (
+    <li className="well">
+      <strong className={outcome === 'succeeded' ? 'good' : 'bad'}>
+        {outcome === 'succeeded' ? 'Says it happened' : 'Says it did not happen'}
+      </strong>
+      <small>
+        {from === 'run' ? 'Reply to' : 'Check after'} attempt {attempt}, <Moment at={at} />
+      </small>
+      <Value value={outcome === 'succeeded' ? output : error} />
+    </li>
+  );
+}
+
+interface Way {
+  name: string;
+  risk: string;
+  outcome: 'succeeded' | 'failed' | 'retry';
+  output?: CallReceipt['output'];
+}
+
+function waysToResolve({ receipts }: Call): Way[] {
+  const successes = receipts.filter(({ outcome }) => outcome === 'succeeded');
+  const risk = 'The agent carries on as if it is done. If you are wrong, it never gets done.';
+  const happened: Way[] =
+    successes.length > 1
+      ? successes.map(({ attempt, output }) => ({
+          name: `It happened, as attempt ${attempt} reports`,
+          outcome: 'succeeded',
+          output,
+          risk,
+        }))
+      : [{ name: 'It happened', outcome: 'succeeded', risk }];
+  const failed: Way = {
+    name: 'It did not happen',
+    outcome: 'failed',
+    risk: 'The agent is told that it failed, and may ask again. If you are wrong, it could be done twice.',
+  };
+  const retry: Way = {
+    name: 'Send it again',
+    outcome: 'retry',
+    risk: 'It goes out once more, with the same reference. If the first one arrived and the receiver does not spot repeats, it is done twice.',
+  };
+  return [...happened, failed, ...(successes.length === 0 ? [retry] : [])];
+}
+
+export function ResolveSheet(props: CallSheetProps) {
+  const { call } = props;
+  const ways = waysToResolve(call);
+  const [chosen, setChosen] = useState<number>();
+  const way = chosen === undefined ? undefined : ways[chosen];
+  const seen = { attempts: call.attempts, receipts: call.receipts.length };
+  return (
+    <FormSheet
+      {...frameOf(props)}
+      title="What did you find?"
+      action={way?.outcome === 'retry' ? 'Send it again' : 'Record this'}
+      isReady={way !== undefined}
+      isRisky={way?.outcome === 'retry'}
+      write={({ reason }) =>
+        post(`${callPath(call)}/resolve`, { ...seen, outcome: way?.outcome, output: way?.output, reason })
+      }
+    >
+      {ways.map(({ name, risk }, at) => (
+        <label key={at} className="option">
+          <input type="radio" name="way" onChange={() => setChosen(at)} />
+          <strong>{name}</strong>
+          <small>{risk}</small>
+        </label>
+      ))}
+      <Reason label="How you checked" hint="It is kept on record." />
+    </FormSheet>
+  );
+}

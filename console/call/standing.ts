@@ -1,0 +1,76 @@
+import type { Call } from '../../src/index.ts';
+import type { Person } from '../api/session.ts';
+import { isObject } from '../ui/value.tsx';
+import { allOf, anyOf, inWords } from '../ui/words.ts';
+import { canDecide, rolesFor } from './rights.ts';
+
+// Where a call stands, in an approver's words.
+
+export const isInDoubt = ({ status }: Call) => status === 'unknown' || status === 'conflict';
+
+export const needsSomeone = (call: Call) =>
+  call.status === 'requested' || call.status === 'awaiting-answer' || isInDoubt(call);
+
+export function titleOf({ summary, input, toolName }: Pick<Call, 'summary' | 'input' | 'toolName'>): string {
+  const question = isObject(input) && Object.keys(input).length === 1 ? input.question : undefined;
+  return summary || (typeof question === 'string' && question) || inWords(toolName);
+}
+
+export const nameOf = (id: string, me: Person) => (id === me.id ? 'you' : id);
+
+function deciders({ decisions }: Call, approved: boolean, me: Person): string {
+  return allOf(decisions.filter((each) => each.approved === approved).map(({ by }) => nameOf(by, me)));
+}
+
+export function whoMayDecide(call: Call): string {
+  const names = new Map([
+    ['requester', call.requester ?? 'whoever asked'],
+    ['approver', 'an approver'],
+  ]);
+  return anyOf(rolesFor(call).map((role) => names.get(role) ?? role));
+}
+
+export function votesOn(call: Call, me: Person): string {
+  const quorum = call.rule?.quorum ?? 1;
+  const approvers = deciders(call, true, me);
+  if (approvers) return `${call.decisions.length} of ${quorum} approvals: ${approvers}`;
+  const from = call.rule?.roles || !canDecide(call, me) ? ` from ${whoMayDecide(call)}` : '';
+  return `Needs ${quorum === 1 ? 'approval' : `${quorum} approvals`}${from}`;
+}
+
+export interface Outcome {
+  tone: 'good' | 'bad' | 'plain';
+  text: string;
+}
+
+const SETTLED = { answered: 'Answered', resolved: 'Resolved', revoked: 'Withdrawn' };
+
+export function outcomeOf(call: Call, me: Person): Outcome {
+  const approvers = deciders(call, true, me);
+  const approval = approvers && `Approved by ${approvers}`;
+  const { settledBy } = call;
+  const act = settledBy && `${SETTLED[settledBy.how]} by ${nameOf(settledBy.by, me)}`;
+  const say = (tone: Outcome['tone'], ...parts: (string | undefined)[]) => ({
+    tone,
+    text: parts.filter(Boolean).join(' · '),
+  });
+  switch (call.status) {
+    case 'denied': {
+      const denial = call.decisions.find(({ approved }) => !approved);
+      if (!denial) return say('plain', call.error ?? 'Not run');
+      return say('bad', `Denied by ${deciders(call, false, me)}`, denial.reason && `“${denial.reason}”`);
+    }
+    case 'expired':
+      return say('plain', 'Expired: the time ran out');
+    case 'revoked':
+      return say('plain', act ?? call.error ?? 'Withdrawn');
+    case 'cancelled':
+      return say('plain', 'Cancelled with its turn');
+    case 'failed':
+      return say('bad', act ?? approval, act ? 'It did not happen' : `It failed: ${call.error ?? ''}`);
+    case 'succeeded':
+      return say('good', act ?? approval, 'Done');
+    default:
+      return say('good', act ?? (approval || 'Going ahead: it needs no approval'));
+  }
+}

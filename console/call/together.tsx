@@ -1,0 +1,75 @@
+import { ListChecks } from 'lucide-react';
+import { useState } from 'react';
+import type { Call } from '../../src/index.ts';
+import { post, turnPath } from '../api/http.ts';
+import { useMe } from '../api/session.ts';
+import { Exact } from '../ui/exact.tsx';
+import { FormSheet, Reason } from '../ui/sheet.tsx';
+import { Value } from '../ui/value.tsx';
+import { canApprove } from './rights.ts';
+import { titleOf } from './standing.ts';
+
+/** Offers one decision on the calls of a step. It keeps its place once they are decided. */
+export function Together({ calls }: { calls: Call[] }) {
+  const me = useMe();
+  const [shown, setShown] = useState<Call[]>();
+  const open = calls.filter((call) => canApprove(call, me));
+  return (
+    <div className="together">
+      <p>{calls.length} requests from one conversation</p>
+      <button disabled={open.length < 2} onClick={() => setShown(open)}>
+        <ListChecks /> Decide together
+      </button>
+      {shown && <TogetherSheet calls={shown} onClose={() => setShown(undefined)} />}
+    </div>
+  );
+}
+
+function TogetherSheet({ calls, onClose }: { calls: Call[]; onClose: () => void }) {
+  const [denied, setDenied] = useState<Call[]>([]);
+  const approvals = calls.length - denied.length;
+  const action =
+    denied.length === 0
+      ? `Approve all ${calls.length}`
+      : approvals === 0
+        ? `Deny all ${calls.length}`
+        : `Approve ${approvals}, deny ${denied.length}`;
+
+  function write({ reason }: { reason?: string }) {
+    const decisions = calls.map((call) => ({
+      callId: call.callId,
+      ...(denied.includes(call)
+        ? { approved: false, reason }
+        : { approved: true, inputHash: call.inputHash }),
+    }));
+    return post(`${turnPath(calls[0] as Call)}/decide`, { decisions });
+  }
+
+  return (
+    <FormSheet
+      title="Decide together"
+      about="Untick any that you deny. All are recorded at once, or none."
+      action={action}
+      isRisky={approvals === 0}
+      write={write}
+      onClose={onClose}
+    >
+      {calls.map((call) => (
+        <div key={call.callId} className="well">
+          <label className="tick">
+            <input
+              type="checkbox"
+              checked={!denied.includes(call)}
+              onChange={({ target }) =>
+                setDenied(target.checked ? denied.filter((other) => other !== call) : [...denied, call])
+              }
+            />
+            <Exact text={titleOf(call)} />
+          </label>
+          <Value value={call.input} />
+        </div>
+      ))}
+      {denied.length > 0 && <Reason label="Reason for denying" hint="The agent reads this." />}
+    </FormSheet>
+  );
+}

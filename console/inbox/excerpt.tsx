@@ -1,0 +1,51 @@
+import { useQuery } from '@tanstack/react-query';
+import { useCallback, useState } from 'react';
+import type { Call } from '../../src/index.ts';
+import { turnQuery } from '../api/queries.ts';
+import { turnHref } from '../route.ts';
+import { openingOf } from '../ui/words.ts';
+
+/** What led to a call. It is read once it is near the screen, into a box whose height is fixed. */
+export function Excerpt({ call }: { call: Call }) {
+  const [isNear, setNear] = useState(false);
+  const whenNear = useCallback((element: HTMLElement | null) => {
+    if (!element) return undefined;
+    const observer = new IntersectionObserver(
+      (entries) => entries.some(({ isIntersecting }) => isIntersecting) && setNear(true),
+      { rootMargin: '400px' },
+    );
+    observer.observe(element);
+    return () => observer.disconnect();
+  }, []);
+  const { data, isError } = useQuery({
+    ...turnQuery(call),
+    enabled: isNear,
+    staleTime: Infinity,
+    meta: { isFixed: true },
+  });
+
+  const asked = openingOf(data?.messages[0]);
+  const said = openingOf(
+    data?.messages.find(({ parts }) => parts.some((part) => 'callId' in part && part.callId === call.callId)),
+  );
+  return (
+    <div className="excerpt" ref={whenNear}>
+      <div>
+        {isError && <p>The conversation could not be loaded.</p>}
+        {asked && (
+          <p>
+            <b>{call.requester ?? 'User'}</b> <bdi>{asked}</bdi>
+          </p>
+        )}
+        {said && (
+          <p>
+            <b>Agent</b> <bdi>{said}</bdi>
+          </p>
+        )}
+      </div>
+      <a href={turnHref(call)} aria-keyshortcuts="o">
+        Open the conversation
+      </a>
+    </div>
+  );
+}

@@ -1,0 +1,80 @@
+import { keepPreviousData, queryOptions, useQueries, useQuery } from '@tanstack/react-query';
+import { useState } from 'react';
+import type { Call } from '../../src/index.ts';
+import { callPath, get, hasStatus, type Query } from '../api/http.ts';
+import { inboxQuery, POLL_MS } from '../api/queries.ts';
+import { needsSomeone } from '../call/standing.ts';
+
+const PAGE = 20;
+const LONGEST_PAGE = 1000;
+const UNDER_WAY_POLL_MS = 2000;
+export const MOST_ARRIVALS = 10;
+
+export interface Row {
+  call: Call;
+  isGone: boolean;
+}
+
+/**
+ * The inbox, held still. A call keeps its place when it is decided, and the only place for a new one is the end.
+ * All that is kept here is which calls are on the screen: their state always comes from the store.
+ */
+export function useHeldCalls(filter: Query, newestFirst: boolean) {
+  const [limit, setLimit] = useState(PAGE);
+  const [held, setHeld] = useState<Call[]>([]);
+  const page = useQuery({
+    ...inboxQuery({ ...filter, newestFirst, limit }),
+    placeholderData: keepPreviousData,
+  });
+  const listed = new Map(page.data?.items.map((call) => [callPath(call), call]));
+  const heldPaths = new Set(held.map(callPath));
+
+  const unheld = [...listed.values()].filter((call) => !heldPaths.has(callPath(call)));
+  const last = held.at(-1);
+  const fitting = unheld.filter((call) => !newestFirst || !last || call.requestedAt <= last.requestedAt);
+  const joining = fitting.slice(0, limit - held.length);
+  // The latest word on each is what its card shows between leaving the list and being read by itself.
+  const latest = held.map((call) => listed.get(callPath(call)) ?? call);
+  if (joining.length > 0 || latest.some((call, at) => call !== held[at])) setHeld([...latest, ...joining]);
+
+  const reads = useQueries({ queries: held.map((call) => unlistedQuery(call, listed.has(callPath(call)))) });
+  const rows = held.map((call, at): Row => ({
+    call: reads[at]?.data ?? call,
+    isGone: hasStatus(reads[at]?.error, 404),
+  }));
+  const waiting = rows.filter(({ call, isGone }) => needsSomeone(call) && !isGone);
+  const hasMore = page.data?.cursor !== undefined || fitting.length > 0;
+
+  return {
+    page,
+    rows,
+    waiting: waiting.length,
+    hasMore,
+    arrivals: useArrivals(filter).filter((call) => !heldPaths.has(callPath(call))),
+    showMore: hasMore && limit < LONGEST_PAGE ? () => setLimit(limit + PAGE) : undefined,
+    clearSettled: () => setHeld(waiting.map(({ call }) => call)),
+    startOver: () => setHeld([]),
+  };
+}
+
+/** Reads a call once it is off the list, and follows it until it is settled. Coming back on starts afresh. */
+function unlistedQuery(call: Call, isListed: boolean) {
+  return queryOptions({
+    queryKey: ['unlisted', callPath(call), isListed],
+    queryFn: () => get<Call>(callPath(call)),
+    enabled: !isListed,
+    refetchInterval({ state: { data, error } }) {
+      if (hasStatus(error, 404)) return false;
+      if (!data || needsSomeone(data)) return POLL_MS;
+      return (data.status === 'approved' || data.status === 'dispatched') && UNDER_WAY_POLL_MS;
+    },
+  });
+}
+
+/** The calls that came after the list was opened, newest first, however many wait ahead of them. */
+function useArrivals(filter: Query): Call[] {
+  const { data } = useQuery(inboxQuery({ ...filter, newestFirst: true, limit: MOST_ARRIVALS }));
+  const [since, setSince] = useState<string>();
+  if (data && since === undefined) setSince(data.items[0]?.requestedAt ?? '');
+  return data && since !== undefined ? data.items.filter(({ requestedAt }) => requestedAt > since) : [];
+}

@@ -1,0 +1,98 @@
+import { useQuery } from '@tanstack/react-query';
+import { SlidersHorizontal } from 'lucide-react';
+import { useState } from 'react';
+import { agentsQuery } from '../api/queries.ts';
+import { go, type Params } from '../route.ts';
+import { Heading } from '../ui/states.tsx';
+import { CallList } from './call-list.tsx';
+import { Shortcuts } from './shortcuts.tsx';
+
+const HEADINGS = {
+  '': { title: 'Inbox' },
+  doubts: { title: 'In doubt', lead: 'Sent, with no clear word on whether they happened.' },
+};
+
+export function Inbox({ page, params }: { page: keyof typeof HEADINGS; params: Params }) {
+  const { agent, toolName, conversationId, order } = params;
+  const isFiltered = Boolean(agent ?? toolName ?? conversationId);
+  const [showsFilters, setShowsFilters] = useState(isFiltered);
+  const filter = { agent, toolName, conversationId, inDoubt: page === 'doubts' };
+  const change = (changes: Params) => go(page, { ...params, ...changes });
+
+  return (
+    <>
+      <Heading {...HEADINGS[page]}>
+        <Shortcuts />
+        <select
+          aria-label="Order"
+          value={order ?? ''}
+          onChange={({ target }) => change({ order: target.value })}
+        >
+          <option value="">Oldest first</option>
+          <option value="newest">Newest first</option>
+        </select>
+        <button
+          className="square"
+          aria-label="Filters"
+          aria-expanded={showsFilters}
+          onClick={() => setShowsFilters(!showsFilters)}
+        >
+          <SlidersHorizontal />
+        </button>
+      </Heading>
+      {showsFilters && <Filters key={JSON.stringify(filter)} params={params} onChange={change} />}
+      <CallList
+        key={JSON.stringify([filter, order])}
+        filter={filter}
+        newestFirst={order === 'newest'}
+        showNewest={() => change({ order: 'newest' })}
+        clearFilters={isFiltered ? () => go(page, { order }) : undefined}
+      />
+    </>
+  );
+}
+
+function Filters({ params, onChange }: { params: Params; onChange: (changes: Params) => void }) {
+  const { data: served = [] } = useQuery(agentsQuery);
+  const agents = new Set([...served, ...(params.agent ? [params.agent] : [])]);
+  return (
+    <form
+      className="filters"
+      aria-label="Filters"
+      onSubmit={(event) => {
+        event.preventDefault();
+        onChange(Object.fromEntries(new FormData(event.currentTarget)) as Params);
+      }}
+    >
+      <label className="field">
+        Agent
+        <select name="agent" defaultValue={params.agent}>
+          <option value="">Any</option>
+          {[...agents].map((agent) => (
+            <option key={agent}>{agent}</option>
+          ))}
+        </select>
+      </label>
+      <label className="field">
+        Action
+        <input
+          name="toolName"
+          list="tool-names"
+          placeholder="Any"
+          autoCapitalize="none"
+          defaultValue={params.toolName}
+        />
+      </label>
+      <label className="field">
+        Conversation
+        <input
+          name="conversationId"
+          placeholder="Any"
+          autoCapitalize="none"
+          defaultValue={params.conversationId}
+        />
+      </label>
+      <button>Apply</button>
+    </form>
+  );
+}

@@ -1,0 +1,129 @@
+import { useQuery } from '@tanstack/react-query';
+import { ArrowUp, MessagesSquare, Plus } from 'lucide-react';
+import { useEffect, useState } from 'react';
+import { conversationPath, post } from '../api/http.ts';
+import { agentsQuery, useWrite } from '../api/queries.ts';
+import { go, type Params, turnHref } from '../route.ts';
+import { useJournal } from '../turn/journal.ts';
+import { Transcript } from '../turn/transcript.tsx';
+import { Empty, Heading, Refusal, Unloaded } from '../ui/states.tsx';
+import { inWords } from '../ui/words.ts';
+
+const NEAR_END_PX = 160;
+
+// crypto.randomUUID is missing on a page served over plain HTTP.
+const randomId = () => crypto.getRandomValues(new BigUint64Array(1)).join('');
+
+export function Playground({ params }: { params: Params }) {
+  const agents = useQuery(agentsQuery);
+  const { conversationId, agent = agents.data?.[0] } = params;
+  return (
+    <div className="playground">
+      <Heading title="Playground" lead="This is the real agent: what you approve here is carried out.">
+        {agent && agents.data && agents.data.length > 1 && (
+          <select
+            aria-label="Agent"
+            value={agent}
+            onChange={({ target }) => go('playground', { agent: target.value })}
+          >
+            {agents.data.map((name) => (
+              <option key={name}>{name}</option>
+            ))}
+          </select>
+        )}
+        {conversationId && (
+          <button onClick={() => go('playground', { agent })}>
+            <Plus /> New chat
+          </button>
+        )}
+      </Heading>
+      {conversationId ? (
+        <Chat key={conversationId} conversationId={conversationId} />
+      ) : agent ? (
+        <Empty icon={MessagesSquare} title={`Talk to the ${inWords(agent)} agent`}>
+          <p>Ask it to do something. When it needs approval, you decide right here.</p>
+        </Empty>
+      ) : agents.data ? (
+        <Empty icon={MessagesSquare} title="No agent is running">
+          <p>Once a worker is started, its agents show up here.</p>
+        </Empty>
+      ) : (
+        <Unloaded query={agents} />
+      )}
+      {agent && <Composer agent={agent} conversationId={conversationId} />}
+    </div>
+  );
+}
+
+function Chat({ conversationId }: { conversationId: string }) {
+  const turns = useJournal(conversationId);
+  const last = turns.at(-1);
+  useEffect(followTheEnd, []);
+  return (
+    <div className="stack">
+      <Transcript conversationId={conversationId} turns={turns} />
+      {last && (
+        <a className="aside-link" href={turnHref({ conversationId, turnId: last.turnId })}>
+          See who did what
+        </a>
+      )}
+    </div>
+  );
+}
+
+/** Scrolls along as the chat grows, unless the reader has scrolled up or is pointing at a card. */
+function followTheEnd() {
+  const page = document.documentElement;
+  let height = 0;
+  const observer = new ResizeObserver(() => {
+    const wasAtEnd = scrollY + innerHeight > height - NEAR_END_PX;
+    const isAiming = matchMedia('(hover: hover)').matches && page.querySelector('.call:not(.settled):hover');
+    height = page.scrollHeight;
+    if (wasAtEnd && !isAiming) scrollTo(0, height);
+  });
+  observer.observe(page);
+  return () => observer.disconnect();
+}
+
+function Composer({ agent, conversationId }: { agent: string; conversationId: string | undefined }) {
+  // The id goes with the text, so that sending it again after a lost reply makes no second turn.
+  const [draft, setDraft] = useState({ text: '', id: '' });
+  const sending = useWrite(async ({ text, id }: typeof draft) => {
+    const chat = conversationId ?? `playground-${id}`;
+    await post(`${conversationPath(chat)}/turns`, {
+      agent,
+      turnId: `turn-${id}`,
+      input: text,
+      whenBusy: 'interrupt',
+    });
+    setDraft((now) => (now.id === id ? { text: '', id: '' } : now));
+    go('playground', { agent, conversationId: chat });
+  });
+  const isReady = draft.text.trim() !== '' && !sending.isPending;
+  return (
+    <form
+      className="composer"
+      onSubmit={(event) => {
+        event.preventDefault();
+        if (isReady) sending.mutate(draft);
+      }}
+    >
+      <Refusal error={sending.error} />
+      <textarea
+        aria-label="Message"
+        placeholder="Write a message"
+        rows={1}
+        value={draft.text}
+        onChange={({ target }) => setDraft({ text: target.value, id: randomId() })}
+        onKeyDown={(event) => {
+          if (event.key !== 'Enter' || event.shiftKey || event.nativeEvent.isComposing) return;
+          event.preventDefault();
+          event.currentTarget.form?.requestSubmit();
+        }}
+      />
+      <button className="primary square" aria-label="Send" disabled={!isReady}>
+        <ArrowUp />
+      </button>
+    </form>
+  );
+}

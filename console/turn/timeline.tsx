@@ -1,0 +1,100 @@
+import { titleOf } from '../call/standing.ts';
+import { Exact } from '../ui/exact.tsx';
+import { Moment } from '../ui/time.tsx';
+import { inWords } from '../ui/words.ts';
+import type { TimedFact } from './journal.ts';
+
+const RESOLUTIONS = {
+  succeeded: 'found that it happened',
+  failed: 'found that it did not happen',
+  retry: 'had it sent again',
+};
+
+/** Undefined for the facts that are only bookkeeping. */
+function tell(fact: TimedFact): string | undefined {
+  const who = ('by' in fact && fact.by) || undefined;
+  switch (fact.type) {
+    case 'turn.submitted':
+      return `${fact.requester ?? 'Someone'} sent a message`;
+    case 'turn.interrupted':
+      return 'A newer message cut in';
+    case 'turn.stopping':
+      return `${who ?? 'Someone'} cancelled the turn`;
+    case 'turn.retried':
+      return `${who ?? 'Someone'} retried the turn`;
+    case 'turn.committed':
+      return 'The turn finished';
+    case 'turn.cancelled':
+      return 'The turn stopped';
+    case 'turn.failed':
+      return `The turn failed: ${fact.message}`;
+    case 'run.lost':
+      return 'Its worker was lost';
+    case 'step.abandoned':
+      return 'The agent’s reply broke off';
+    case 'grant.given':
+      return `${who} chose to always allow “${inWords(fact.toolName)}”`;
+    case 'grant.revoked':
+      return `${who} stopped always allowing “${inWords(fact.toolName)}”`;
+    case 'call.requested':
+      return 'The agent asked for approval';
+    case 'call.awaiting-answer':
+      return 'The agent asked for an answer';
+    case 'call.edited':
+      return `${who} edited it`;
+    case 'call.voted':
+      return fact.granted ? `${who} had always allowed it` : `${who} approved`;
+    case 'call.denied':
+      return who ? `${who} denied` : 'Denied without asking';
+    case 'call.answered':
+      return `${who} answered`;
+    case 'call.revoked':
+      return who ? `${who} withdrew it` : 'Withdrawn';
+    case 'call.resolved':
+      return `${who} ${RESOLUTIONS[fact.outcome]}`;
+    case 'call.dispatched':
+      return fact.attempt > 1 ? `Sent again (attempt ${fact.attempt})` : 'Sent';
+    case 'call.doubted':
+      return 'No clear reply';
+    case 'call.succeeded':
+      return 'Done';
+    case 'call.failed':
+      return 'Not done';
+    case 'call.unknown':
+    case 'call.conflict':
+      return 'In doubt';
+    case 'call.expired':
+      return 'The time ran out';
+    case 'call.cancelled':
+      return 'Cancelled';
+    default:
+      return undefined;
+  }
+}
+
+export function Timeline({ facts }: { facts: TimedFact[] }) {
+  const titles = new Map<string | undefined, string>();
+  const lines = facts.map((fact, at) => {
+    if (fact.type === 'call.proposed') titles.set(fact.callId, titleOf(fact));
+    // Its summary described the input from before the edit.
+    if (fact.type === 'call.edited') titles.set(fact.callId, `Edited from: ${titles.get(fact.callId)}`);
+    const words = tell(fact);
+    if (words === undefined) return null;
+    const details = [titles.get(fact.callId), 'reason' in fact && fact.reason];
+    return (
+      <li key={at} className={'by' in fact || fact.type === 'turn.submitted' ? 'by-person' : undefined}>
+        <Exact text={words} />
+        <Moment at={fact.at} />
+        {details.map(
+          (text, line) =>
+            text && (
+              <small key={line}>
+                <Exact text={text} />
+              </small>
+            ),
+        )}
+      </li>
+    );
+  });
+  return <ol className="timeline">{lines}</ol>;
+}

@@ -1,0 +1,44 @@
+import { useState } from 'react';
+import { counted } from './words.ts';
+
+/** A run of one character that has no glyph, looks like a plain space, or turns the text around. */
+const UNSEEN = /((?![\n\t ])[\p{Cc}\p{Cf}\p{Cs}\p{Z}\p{Default_Ignorable_Code_Point}\u2800])\1*/gu;
+const FIRST_CHARS = 1000;
+
+/** Someone else's text, with nothing hidden in it. */
+export function Exact({ text }: { text: string }) {
+  const [limit, setLimit] = useState(FIRST_CHARS);
+  const shown = text.slice(0, limit);
+  const pieces = [];
+  let from = 0;
+  for (const { 0: run, 1: char = '', index } of shown.matchAll(UNSEEN)) {
+    const code = char.codePointAt(0)?.toString(16).toUpperCase().padStart(4, '0');
+    pieces.push(
+      shown.slice(from, index),
+      <mark key={index} title="An invisible character">
+        U+{code}
+        {run !== char && ` ×${run.length / char.length}`}
+      </mark>,
+    );
+    from = index + run.length;
+  }
+  return (
+    <>
+      <bdi className="exact">
+        {pieces}
+        {shown.slice(from)}
+      </bdi>
+      <More left={text.length - limit} noun="more character" onClick={() => setLimit(limit * 10)} />
+    </>
+  );
+}
+
+/** Says how much of a long value is not shown yet. */
+export function More({ left, noun, onClick }: { left: number; noun: string; onClick: () => void }) {
+  if (left <= 0) return null;
+  return (
+    <button type="button" className="more" onClick={onClick}>
+      … {counted(left, noun)}
+    </button>
+  );
+}

@@ -1,0 +1,35 @@
+import type { Message } from '../../src/index.ts';
+
+const OPENING_CHARS = 300;
+
+/** "sendEmail" and "send_email" both read "Send email". */
+export function inWords(name: string): string {
+  return name
+    .replace(/(?<=[a-z\d])(?=[A-Z])|(?<=[a-z\d])_(?=[a-z\d])/g, ' ')
+    .replace(/ [A-Z](?=[a-z])/g, (start) => start.toLowerCase())
+    .replace(/^[a-z]/, (first) => first.toUpperCase());
+}
+
+export const figure = (count: number) => count.toLocaleString('en');
+
+export const counted = (count: number, noun: string) => `${figure(count)} ${noun}${count === 1 ? '' : 's'}`;
+
+export const allOf = (names: string[]) => new Intl.ListFormat('en').format(names);
+
+export const anyOf = (names: string[]) => new Intl.ListFormat('en', { type: 'disjunction' }).format(names);
+
+/** Rounds down, so that it never promises more time than there is. */
+export function duration(ms: number): string {
+  const minutes = Math.floor(ms / 60_000);
+  if (minutes < 1) return `${Math.max(0, Math.floor(ms / 1000))} s`;
+  if (minutes < 60) return `${minutes} min`;
+  const hours = Math.floor(minutes / 60);
+  if (hours < 10) return `${hours} h ${minutes % 60} min`;
+  return hours < 48 ? counted(hours, 'hour') : counted(Math.floor(hours / 24), 'day');
+}
+
+/** The start of a message's text, which is more than a preview has room for. */
+export function openingOf(message: Message | undefined): string {
+  const texts = message?.parts.map((part) => (part.type === 'text' ? part.text : ''));
+  return (texts ?? []).join(' ').slice(0, OPENING_CHARS).trim();
+}
