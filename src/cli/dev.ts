@@ -5,6 +5,7 @@ import { parseEnv } from 'node:util';
 import { signToken } from '../server/index.ts';
 import { freePort, startRedis } from '../testing/start-redis.ts';
 import { startPayments } from './demo/payments.ts';
+import { realModel } from './demo/real-model.ts';
 import { refundDesk } from './demo/refund-desk.ts';
 import { Failure, messageOf } from './failure.ts';
 import { personOf } from './flags.ts';
@@ -28,7 +29,7 @@ interface DevFlags {
 export async function dev(file: string | undefined, flags: DevFlags): Promise<void> {
   if (file !== undefined && flags.model !== undefined)
     throw new Failure('invalid_input', "--model is for the demo's desk. Your agents name their own models.");
-  const module = file === undefined ? await demoModule() : await loadModule(file);
+  const module = file === undefined ? await demoModule(flags.model) : await loadModule(file);
   const agents = agentsOf(module);
 
   const envFile = join(flags.data, 'env');
@@ -61,9 +62,9 @@ export async function dev(file: string | undefined, flags: DevFlags): Promise<vo
   await redis?.stop();
 }
 
-async function demoModule(): Promise<AgentsModule> {
+async function demoModule(model: string | undefined): Promise<AgentsModule> {
   const { url } = await startPayments();
-  return { agents: { support: refundDesk(url) } };
+  return { agents: { support: refundDesk(url, model === undefined ? undefined : await realModel(model)) } };
 }
 
 /** Made once, so that links and other shells outlast a restart. The port also keeps a second Redis off the data. */

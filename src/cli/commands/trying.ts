@@ -1,16 +1,30 @@
+import { Option } from '@commander-js/extra-typings';
 import { EXIT } from '../failure.ts';
 import { byFlag, portFlag, roleFlag } from '../flags.ts';
 import { examples, program } from '../program.ts';
+
+const modelFlag = new Option(
+  '--model <model>',
+  'anthropic:<model>, openai:<model>, or an OpenAI-compatible <url>#<model>; default: a scripted one',
+);
 
 program.commandsGroup('Trying it out:');
 
 program
   .command('demo')
   .description('watch a refund survive a crash between its effect and its receipt')
-  .addHelpText('after', examples('demo'))
-  .action(async () => {
+  .addOption(modelFlag)
+  .addHelpText(
+    'after',
+    examples(
+      'demo',
+      'demo --model anthropic:claude-sonnet-4-5',
+      'demo --model http://localhost:11434/v1#llama3.2',
+    ),
+  )
+  .action(async ({ model }) => {
     const { demo } = await import('../demo/demo.ts');
-    if (!(await demo(undefined))) process.exitCode = EXIT.problem;
+    if (!(await demo(model))) process.exitCode = EXIT.problem;
   });
 
 program
@@ -19,6 +33,7 @@ program
   .argument('[module]', "your agents; default: the demo's refund desk")
   .option('--data <folder>', 'where Redis keeps its data', '.turnkeeper')
   .addOption(portFlag)
+  .addOption(modelFlag)
   .addOption(byFlag)
   .addOption(roleFlag)
   .addHelpText('after', examples('dev', 'dev agents.ts --role finance'))

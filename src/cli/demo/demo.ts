@@ -6,6 +6,7 @@ import { startRedis } from '../../testing/start-redis.ts';
 import { optionsFrom } from '../connect.ts';
 import { program } from '../program.ts';
 import { startPayments } from './payments.ts';
+import { realModel } from './real-model.ts';
 import { askApproval, say, show } from './screen.ts';
 import type { DeskSettings } from './worker.ts';
 
@@ -17,6 +18,8 @@ export async function demo(model: string | undefined): Promise<boolean> {
   process.once('SIGINT', () => process.exit(130)).once('SIGTERM', () => process.exit(143));
   process.once('exit', () => worker?.kill('SIGKILL'));
 
+  // What is wrong with the model is said now, and not by a worker that fails to start.
+  if (model !== undefined) await realModel(model);
   console.log(
     `A refund desk. The model is ${model ?? 'scripted'}; Redis, the processes and the crash are real.`,
   );
