@@ -1,0 +1,28 @@
+import { describe, expect } from 'vitest';
+import { test } from './support.js';
+
+describe.concurrent('usage', () => {
+  test('--help loads no package but the parser and the table', async ({ cliOn }) => {
+    const { code, stdout, stderr } = await cliOn().start(['--help'], { env: { NODE_DEBUG: 'esm' } }).ended;
+    const packages = new Set(
+      stderr.match(/(?<=Storing \S*node_modules\/)(@[\w-]+\/)?[\w-]+(?!\S*node_modules)/g),
+    );
+    expect([...packages].filter((name) => !name.startsWith('fast-string-'))).toEqual([
+      '@commander-js/extra-typings',
+    ]);
+    expect([code, stdout]).toEqual([0, expect.stringContaining('Examples:')]);
+  });
+
+  test.for([
+    [['aprove'], 'Did you mean approve?'],
+    [['wait', 'c1', '--timeout', '30'], 'a number and a unit'],
+    [['answer', 'c1', '123456', 'blue'], 'Give JSON'],
+    [['status', '--durability', 'safe'], 'fsync, replicas:<n> or unchecked'],
+    [['resolve', 'c1', '123456', 'retry'], '--attempts'],
+    [['worker', 'absent.ts'], 'There is no file'],
+    [['worker'], 'export const agents'],
+    [['serve'], 'export TURNKEEPER_JWT_SECRET'],
+  ])('%j exits with 2, and gives the fix', async ([args, fix], { cliOn }) => {
+    expect(await cliOn()(...args)).toEqual({ code: 2, stdout: '', stderr: expect.stringContaining(fix) });
+  });
+});
