@@ -22,7 +22,7 @@ describe.concurrent('the demo', () => {
   ])('takes a real model: %s', async ([wire, model, env], { cliOn, cleanUp }) => {
     const refund = { id: 'call_1', name: 'refund', input: { order: '42', dollars: 99 } };
     const provider = await startProvider(wire, { calls: [refund] }, 'Paid.\u001b[2J');
-    cleanUp(provider.close);
+    cleanUp(() => provider.close());
     const { code, stdout } = await cliOn({}, env(provider.url))('demo', '--model', model(provider.url));
     expect(stdout).toMatch(ONE_REFUND);
     expect(stdout).toMatch(/paid \$99.*Paid\.\\u001b\[2J/s);

@@ -32,7 +32,7 @@ describe.concurrent('the manual', () => {
   test("docs/getting-started.md's agent refunds once it is approved", async ({ project, cliOn, cleanUp }) => {
     const refund = { id: 'toolu_1', name: 'refund', input: { order: '7', dollars: 15 } };
     const provider = await startProvider('anthropic', { calls: [refund] }, 'It is on its way.');
-    cleanUp(provider.close);
+    cleanUp(() => provider.close());
     const [agents, app] = blocksOf('docs/getting-started.md', 'ts');
     project.write('agents.ts', agents);
     project.write('app.mjs', app);
