@@ -17,6 +17,7 @@ const RESERVED = [
   'output',
   'stopWhen',
   'maxRetries',
+  'streamRetries',
   'abortSignal',
   'toolApproval',
 ] as const;

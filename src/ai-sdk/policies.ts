@@ -45,9 +45,16 @@ export function checkerOf(jsonSchema: object): z.ZodType {
   });
 }
 
+/** In JSON Schema a `format` is only a hint, and a `pattern` is Unicode. zod would refuse valid input for either. */
+function lenient(key: string, value: unknown): unknown {
+  const isMisread =
+    typeof value === 'string' && (key === 'format' || (key === 'pattern' && /\\p\{/i.test(value)));
+  return isMisread ? undefined : value;
+}
+
 function readable(jsonSchema: object): z.ZodType {
   try {
-    return z.fromJSONSchema(jsonSchema as z.core.JSONSchema.JSONSchema);
+    return z.fromJSONSchema(JSON.parse(JSON.stringify(jsonSchema, lenient)) as z.core.JSONSchema.JSONSchema);
   } catch {
     // zod cannot read every schema. The tool's own check has to do.
     return z.looseObject({});

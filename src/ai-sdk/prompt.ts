@@ -7,50 +7,58 @@ type SdkPart = Exclude<AssistantContent, string>[number];
 
 /** The keeper's messages as the AI SDK takes them. */
 export function toModelMessages(messages: Message[]): ModelMessage[] {
-  const said = messages.flatMap((message) => (message.role === 'assistant' ? message.parts : []));
-  const ids = wireIds(said);
-  const answered = new Set(
-    said.map(providerValue).flatMap((value) => (value?.type === 'tool-result' ? value.toolCallId : [])),
-  );
+  const { ids, answered } = callsIn(messages);
   const currentTurnId = messages.at(-1)?.turnId;
+  const converted: ModelMessage[] = [];
 
-  return messages.flatMap((message): ModelMessage[] => {
-    if (message.role === 'user') return [userMessage(message.parts)];
-    if (message.role === 'tool') return resultMessages(message.parts, ids);
-    // A provider's own call gets its result later in its turn, or never.
-    const isDangling = (part: SdkPart) =>
-      part.type === 'tool-call' &&
-      part.providerExecuted &&
-      !answered.has(part.toolCallId) &&
-      message.turnId !== currentTurnId;
-    const parts = message.parts.flatMap((part) => assistantPart(part, ids) ?? []);
-    const content = withoutOrphanReasoning(parts.filter((part) => !isDangling(part)));
-    return content.length > 0 ? [{ role: 'assistant', content }] : [];
-  });
+  for (const message of messages) {
+    if (message.role === 'user') converted.push(userMessage(message.parts));
+    else if (message.role === 'tool') converted.push(...resultMessages(message.parts, ids));
+    else {
+      // A provider's own call gets its result later in its turn, or never.
+      const isPast = message.turnId !== currentTurnId;
+      const isDangling = (part: SdkPart) =>
+        isPast && part.type === 'tool-call' && part.providerExecuted && !answered.has(part.toolCallId);
+      const parts = message.parts
+        .map((part) => assistantPart(part, ids))
+        .filter((part) => part !== undefined);
+      const content = withoutOrphanReasoning(parts.filter((part) => !isDangling(part)));
+      if (content.length > 0) converted.push({ role: 'assistant', content });
+    }
+  }
+  return converted;
 }
 
-/** Some providers want their own ids back, and some use one twice, which others refuse. */
-function wireIds(parts: AssistantPart[]): Map<string, string> {
+/**
+ * `ids` gives the provider's id for each call that is the first to bear it: some providers want their own ids
+ * back, and some use one twice, which others refuse. `answered` are the provider's own calls that have a result.
+ */
+function callsIn(messages: Message[]) {
   const ids = new Map<string, string>();
   const taken = new Set<string>();
-  for (const part of parts) {
-    if (part.type !== 'tool-call' || !part.providerCallId || taken.has(part.providerCallId)) continue;
-    taken.add(part.providerCallId);
-    ids.set(part.callId, part.providerCallId);
+  const answered = new Set<string>();
+  for (const message of messages) {
+    if (message.role !== 'assistant') continue;
+    for (const part of message.parts) {
+      const value = providerValue(part);
+      if (value?.type === 'tool-result') answered.add(value.toolCallId);
+      if (part.type !== 'tool-call' || !part.providerCallId || taken.has(part.providerCallId)) continue;
+      taken.add(part.providerCallId);
+      ids.set(part.callId, part.providerCallId);
+    }
   }
-  return ids;
+  return { ids, answered };
 }
 
 /** An agent's `prepare` may put `providerMetadata` on any part, to mark a cache breakpoint. */
-const optionsOf = (part: { type: string; providerMetadata?: Json }) => ({
-  providerOptions: part.providerMetadata as ProviderMetadata | undefined,
-});
+const optionsOf = (part: { type: string; providerMetadata?: Json }) =>
+  part.providerMetadata as ProviderMetadata | undefined;
 
 function userMessage(parts: UserPart[]): ModelMessage {
   const content = parts.map((part) => {
-    if (part.type === 'text') return { type: part.type, text: part.text, ...optionsOf(part) };
+    if (part.type === 'text') return { type: part.type, text: part.text, providerOptions: optionsOf(part) };
     const { type, url, mediaType, filename } = part;
-    return { type, data: url, mediaType, filename, ...optionsOf(part) };
+    return { type, data: url, mediaType, filename, providerOptions: optionsOf(part) };
   });
   return { role: 'user', content };
 }
@@ -60,13 +68,15 @@ function assistantPart(part: AssistantPart, ids: Map<string, string>): SdkPart |
     const value = providerValue(part);
     return value?.type === 'source' ? undefined : value;
   }
-  if (part.type !== 'tool-call') return { type: part.type, text: part.text, ...optionsOf(part) };
+  if (part.type !== 'tool-call')
+    return { type: part.type, text: part.text, providerOptions: optionsOf(part) };
   const { type, callId, toolName, input } = part;
-  return { type, toolCallId: ids.get(callId) ?? callId, toolName, input, ...optionsOf(part) };
+  return { type, toolCallId: ids.get(callId) ?? callId, toolName, input, providerOptions: optionsOf(part) };
 }
 
 /** OpenAI refuses a reasoning item without the item that followed it, which is what a cut step leaves. */
 function withoutOrphanReasoning(parts: SdkPart[]): SdkPart[] {
+  if (!parts.some(({ type }) => type === 'reasoning')) return parts;
   const isItem = (part: SdkPart) =>
     'providerOptions' in part && Object.values(part.providerOptions ?? {}).some(({ itemId }) => itemId);
   const lastItem = parts.findLastIndex((part) => part.type !== 'reasoning' && isItem(part));
@@ -85,7 +95,7 @@ function resultMessages(results: ToolResultPart[], ids: Map<string, string>): Mo
       files.push({ type: 'text', text }, ...rich.files.map((file) => ({ type: 'file' as const, ...file })));
     }
     const output = outputOf(rich ? { ...result, output: rich.text || '(Files follow.)' } : result);
-    return { type, toolCallId, toolName, output, ...optionsOf(result) };
+    return { type, toolCallId, toolName, output, providerOptions: optionsOf(result) };
   });
   return [{ role: 'tool', content }, ...(files.length > 0 ? [userMessage(files)] : [])];
 }

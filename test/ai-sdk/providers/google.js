@@ -20,9 +20,10 @@ const exhausted = (quotaId) =>
 export const google = {
   model: ({ createGoogleGenerativeAI }, options) => createGoogleGenerativeAI(options)('gemini-3-pro-preview'),
 
-  *events({ thinking, text, calls }) {
+  *events({ thinking, inlineData, text, calls }) {
     const chunk = (parts, more) => ({ candidates: [{ content: { role: 'model', parts }, ...more }] });
     if (thinking) yield chunk([{ text: thinking, thought: true }]);
+    if (inlineData) yield chunk([{ inlineData }]);
     for (const piece of text) yield chunk([{ text: piece }]);
     for (const [at, { id, name, input }] of calls.entries()) {
       const functionCall = { id, name, args: input };
