@@ -1,0 +1,149 @@
+import { type Json, type Keeper, KeeperError, type Principal, type Turn } from '../../index.ts';
+import { ownChatExists, type Person, personOf, unless } from './access.ts';
+import { decide } from './decisions.ts';
+import { toUIMessages, turnIdOf } from './messages.ts';
+import { ENDED, type Reply } from './reply.ts';
+import { type NewMessage, readPost, type ShownReply } from './request.ts';
+import { errorResponse, PRIVATE, refusalResponse, streamResponse } from './responses.ts';
+
+type Awaitable<Value> = Value | Promise<Value>;
+
+export interface ChatOptions {
+  keeper: Keeper;
+  agent: string;
+  /** Who is asking. Nothing gives a 401. */
+  authenticate(request: Request): Awaitable<Principal | null | undefined | false>;
+  /** The `context` of a new turn. Tools trust it, so it never comes from the body. */
+  context?(request: Request, by: Person): Awaitable<Json>;
+}
+
+interface Chat {
+  keeper: Keeper;
+  conversationId: string;
+  by: Person;
+}
+
+/**
+ * The server for `useChat`. Mount it at the transport's `api`, and at all below that:
+ *
+ *     POST   {api}                a new message, a regenerate, an edit, or decisions
+ *     GET    {api}/{id}/messages  the chat so far
+ *     GET    {api}/{id}/stream    the reply under way, from its start
+ *     DELETE {api}/{id}/stream    cancels it
+ */
+export function chatHandler(options: ChatOptions): (request: Request) => Promise<Response> {
+  const { keeper, agent } = options;
+  if (typeof options.authenticate !== 'function' || !agent || !keeper) {
+    throw new TypeError('chatHandler needs a keeper, the name of an agent, and an authenticate function.');
+  }
+
+  async function post(request: Request, by: Person): Promise<Reply> {
+    // Room for the largest message, and as much again for the history that comes with it.
+    const posted = await readPost(request, 2 * keeper.limits.messageBytes);
+    const chat = { keeper, conversationId: posted.chatId, by };
+    if ('shown' in posted) return goOn(chat, posted.shown);
+    const context = await options.context?.(request, by);
+    return { turn: await submit(chat, posted.message, { agent, context }), viewer: by };
+  }
+
+  async function route(request: Request, by: Person): Promise<Response> {
+    const { method, url } = request;
+    if (method === 'POST') return streamResponse(keeper, await post(request, by), request);
+
+    const [id = '', resource] = new URL(url).pathname.split('/').slice(-2);
+    const asked = `${method} ${resource}`;
+    if (!['GET messages', 'GET stream', 'DELETE stream'].includes(asked)) {
+      return errorResponse(404, 'not_found', 'Expected GET {id}/messages, or GET or DELETE {id}/stream.');
+    }
+    const chat = { keeper, conversationId: decoded(id), by };
+    const exists = await ownChatExists(keeper, chat.conversationId, by);
+    if (asked === 'GET messages') {
+      const messages = toUIMessages(exists ? await allTurns(chat) : [], { viewer: by });
+      return Response.json(messages, { headers: PRIVATE });
+    }
+    if (exists && method === 'DELETE') await cancelLive(chat);
+    const turn = exists && method === 'GET' && (await newestTurn(chat));
+    return turn && !ENDED.includes(turn.status)
+      ? streamResponse(keeper, { turn, viewer: by }, request)
+      : new Response(null, { status: 204, headers: PRIVATE });
+  }
+
+  return async (request) => {
+    const by = await options.authenticate(request);
+    if (!by || !personOf(by).id) return errorResponse(401, 'unauthenticated', 'Sign in first.');
+    const { id, roles, tenant } = personOf(by);
+    try {
+      return await route(request, { id, roles, tenant: tenant ?? undefined });
+    } catch (error) {
+      if (error instanceof KeeperError) return refusalResponse(error);
+      throw error;
+    }
+  };
+}
+
+/** The message's id is its turn's, so that a request that is sent twice makes one turn. */
+async function submit(
+  chat: Chat,
+  message: NewMessage,
+  more: { agent: string; context?: Json },
+): Promise<Turn> {
+  const { keeper, conversationId, by } = chat;
+  const { id: turnId, input } = message;
+  const turn = { ...more, conversationId, by, input, whenBusy: 'interrupt' } as const;
+
+  if (!(await ownChatExists(keeper, conversationId, by))) {
+    // If someone else has taken the id since, this is stale, and the owner is checked again.
+    const first = await keeper.submit({ ...turn, turnId, after: null }).catch(unless('stale'));
+    return first ?? submit(chat, message, more);
+  }
+  // A message whose first request was lost has nothing to replace.
+  const again =
+    message.replaces && (await keeper.submit({ ...turn, replaces: turnId }).catch(unless('not_found')));
+  return again || keeper.submit({ ...turn, turnId });
+}
+
+async function goOn(chat: Chat, shown: ShownReply): Promise<Reply> {
+  const { keeper, conversationId, by } = chat;
+  const turnId = turnIdOf(shown.id ?? '');
+  const turn =
+    (await ownChatExists(keeper, conversationId, by)) &&
+    (await (turnId === undefined ? newestTurn(chat) : keeper.getTurn({ conversationId, turnId })));
+  if (!turn)
+    throw new KeeperError('not_found', 'This chat has no reply to go on with. Send a message first.');
+  const refusal = await decide(keeper, turn, shown.cards, by);
+  return { turn: await keeper.getTurn(turn), viewer: by, shown, refusal };
+}
+
+/** Newest first, so that no turn starts because the one before it was cancelled. */
+async function cancelLive({ keeper, conversationId, by }: Chat): Promise<void> {
+  const { items } = await keeper.listTurns({
+    conversationId,
+    status: ['queued', 'generating', 'requested', 'responded', 'dispatching', 'blocked'],
+    newestFirst: true,
+    limit: 1000,
+  });
+  for (const turn of items) await keeper.cancel(turn, { by });
+}
+
+async function newestTurn({ keeper, conversationId }: Chat): Promise<Turn | undefined> {
+  return (await keeper.listTurns({ conversationId, newestFirst: true, limit: 1 })).items[0];
+}
+
+async function allTurns({ keeper, conversationId }: Chat): Promise<Turn[]> {
+  const turns: Turn[] = [];
+  let cursor: string | undefined;
+  do {
+    const page = await keeper.listTurns({ conversationId, cursor, limit: 1000 });
+    turns.push(...page.items);
+    ({ cursor } = page);
+  } while (cursor !== undefined);
+  return turns;
+}
+
+function decoded(segment: string): string {
+  try {
+    return decodeURIComponent(segment);
+  } catch {
+    throw new KeeperError('invalid_input', 'The chat id is not percent-encoded. Use encodeURIComponent.');
+  }
+}

@@ -1,0 +1,173 @@
+import type { ToolUIPart, UIMessage } from 'ai';
+import type { AssistantPart, Call, CallStatus, Principal, Turn, TurnStatus } from '../../index.ts';
+import { dataUrl } from '../content.ts';
+import { providerValue } from '../provider-parts.ts';
+import { may, type Person, personOf } from './access.ts';
+
+/** On each assistant message: what the SDK's own states cannot say. */
+export interface ChatMetadata {
+  status: TurnStatus;
+  /** By `toolCallId`. `isYours` says that it waits for an approval or an answer that this user can give. */
+  calls: Record<string, { status: CallStatus; summary: string | null; isYours: boolean }>;
+}
+export type ChatMessage = UIMessage<ChatMetadata>;
+export type Part = ChatMessage['parts'][number];
+
+// A user's message has its turn's id.
+const REPLY = ':reply';
+export const replyIdOf = (turnId: string) => turnId + REPLY;
+export const turnIdOf = (replyId: string) =>
+  replyId.endsWith(REPLY) ? replyId.slice(0, -REPLY.length) : undefined;
+
+/** It names the input that the card shows, so that an approval cannot land on a later edit. */
+const approvalIdOf = ({ callId, inputHash }: Call) => `${callId}:${inputHash}`;
+export const inputHashOf = (approvalId: string) => approvalId.slice(approvalId.lastIndexOf(':') + 1);
+
+/** A conversation's turns, oldest first, as `useChat` takes them. Replaced turns are left out. */
+export function toUIMessages(turns: Turn[], { viewer }: { viewer?: Principal } = {}): ChatMessage[] {
+  const person = viewer === undefined ? undefined : personOf(viewer);
+  return standing(turns).flatMap((turn): ChatMessage[] => {
+    const [first] = turn.messages;
+    const asked: ChatMessage = {
+      id: turn.turnId,
+      role: 'user',
+      parts: first?.role === 'user' ? first.parts : [],
+    };
+    const steps = stepsOf(turn);
+    if (needsClosingStep(turn.status, steps.at(-1))) steps.push([]);
+    const parts = steps.flatMap((step): Part[] => [{ type: 'step-start' }, ...step]);
+    if (parts.length === 0) return [asked];
+    const metadata = { status: turn.status, calls: callNotes(turn.calls, person) };
+    return [asked, { id: replyIdOf(turn.turnId), role: 'assistant', metadata, parts }];
+  });
+}
+
+function standing(turns: Turn[]): Turn[] {
+  const positions = new Map(turns.map(({ turnId }, at) => [turnId, at]));
+  let replacedFrom = Infinity;
+  const newestFirst = turns.toReversed().filter(({ turnId, replaces }) => {
+    const stands = (positions.get(turnId) ?? 0) < replacedFrom;
+    if (replaces !== undefined) replacedFrom = Math.min(replacedFrom, positions.get(replaces) ?? 0);
+    return stands;
+  });
+  return newestFirst.reverse();
+}
+
+/** The parts of each step that has something to show. */
+export function stepsOf({ messages, calls }: Turn): Part[][] {
+  const byId = new Map(calls.map((call) => [call.callId, call]));
+  const said = messages.flatMap((message) => (message.role === 'assistant' ? [message.parts] : []));
+  const ownResults = new Map(
+    said.flat().flatMap((part) => {
+      const value = providerValue(part);
+      return value?.type === 'tool-result' ? [[value.toolCallId, providerOutcome(value)] as const] : [];
+    }),
+  );
+  function partOf(part: AssistantPart): Part | undefined {
+    if (part.type === 'tool-call') {
+      const call = byId.get(part.callId);
+      return call && toolPart(call);
+    }
+    if (part.type !== 'provider')
+      return part.text ? { type: part.type, text: part.text, state: 'done' } : undefined;
+    const shown = providerPart(part);
+    return shown && 'toolCallId' in shown
+      ? ({ ...shown, ...ownResults.get(shown.toolCallId) } as Part)
+      : shown;
+  }
+  return said.map((parts) => parts.flatMap((part) => partOf(part) ?? [])).filter((step) => step.length > 0);
+}
+
+/**
+ * `useChat` takes a last step whose calls all have results for a cue to post again, which would go on for ever.
+ * An empty step after it says that nothing more is wanted.
+ */
+export function needsClosingStep(status: TurnStatus, lastStep: Part[] | undefined): boolean {
+  if (!['blocked', 'committed', 'cancelled', 'failed'].includes(status)) return false;
+  return lastStep?.some((part) => 'toolCallId' in part && !part.providerExecuted) ?? true;
+}
+
+export function callNotes(calls: Call[], viewer: Person | undefined): ChatMetadata['calls'] {
+  function isYours(call: Call): boolean {
+    if (!viewer) return false;
+    if (call.status === 'awaiting-answer') return may(viewer, 'answer', call);
+    const hasVoted = call.decisions.some(({ by }) => by === viewer.id);
+    return call.status === 'requested' && !hasVoted && may(viewer, 'approve', call);
+  }
+  return Object.fromEntries(
+    calls.map((call) => [
+      call.callId,
+      { status: call.status, summary: call.summary ?? null, isYours: isYours(call) },
+    ]),
+  );
+}
+
+// A call's own `error` can hold whatever its tool threw, which is not for a browser.
+const IN_DOUBT = 'This may have happened. Someone has to check.';
+const WHY: Partial<Record<CallStatus, string>> = {
+  failed: 'The call failed.',
+  unknown: IN_DOUBT,
+  conflict: IN_DOUBT,
+  expired: 'The request expired.',
+  revoked: 'The call was revoked.',
+  cancelled: 'The call was cancelled.',
+};
+
+export function toolPart(call: Call): ToolUIPart {
+  const { callId, toolName, input, status, decisions } = call;
+  const part = { type: `tool-${toolName}`, toolCallId: callId, input } as const;
+  const id = approvalIdOf(call);
+  const approval = decisions.length > 0 ? ({ id, approved: true } as const) : undefined;
+
+  if (status === 'requested') return { ...part, state: 'approval-requested', approval: { id } };
+  if (status === 'succeeded') return { ...part, state: 'output-available', output: call.output, approval };
+  if (status === 'awaiting-answer') return { ...part, state: 'input-available' };
+  if (status === 'approved' || status === 'dispatched') {
+    return approval
+      ? { ...part, state: 'approval-responded', approval }
+      : { ...part, state: 'input-available' };
+  }
+  const lapsedUnapproved = (status === 'expired' || status === 'cancelled') && call.wasAsked && !approval;
+  if (status === 'denied' || status === 'revoked' || lapsedUnapproved) {
+    const reason = WHY[status] ?? decisions.find(({ approved }) => !approved)?.reason;
+    return { ...part, state: 'output-denied', approval: { id, approved: false, reason } };
+  }
+  return { ...part, state: 'output-error', errorText: WHY[status] ?? status, approval };
+}
+
+/** Sources, files, and the calls that the provider runs. Its signatures and ids stay on the server. */
+export function providerPart(part: AssistantPart): Part | undefined {
+  const value = providerValue(part);
+  switch (value?.type) {
+    case 'source': {
+      if (value.sourceType === 'url')
+        return { type: 'source-url', sourceId: value.id, url: value.url, title: value.title };
+      const { id, mediaType, title, filename } = value;
+      return { type: 'source-document', sourceId: id, mediaType, title, filename };
+    }
+    case 'file':
+      return {
+        type: 'file',
+        mediaType: value.mediaType,
+        url: dataUrl(value.mediaType, value.data as string),
+      };
+    case 'tool-call': {
+      const { toolName, toolCallId, input } = value;
+      return {
+        type: `tool-${toolName}`,
+        toolCallId,
+        input,
+        state: 'input-available',
+        providerExecuted: true,
+      };
+    }
+    default:
+      return undefined;
+  }
+}
+
+export function providerOutcome({ output }: { output: { type: string; value?: unknown } }) {
+  return output.type === 'error-json'
+    ? ({ state: 'output-error', errorText: JSON.stringify(output.value) } as const)
+    : ({ state: 'output-available', output: output.value } as const);
+}

@@ -1,0 +1,123 @@
+import type { FinishReason, UIMessageChunk } from 'ai';
+import { type Call, type Keeper, KeeperError, type Turn, type TurnStatus } from '../../index.ts';
+import type { Person } from './access.ts';
+import { MessageWriter } from './chunks.ts';
+import { callNotes, needsClosingStep, type Part, replyIdOf, stepsOf, toolPart } from './messages.ts';
+import type { ShownReply } from './request.ts';
+
+type Chunks<Result = void> = AsyncGenerator<UIMessageChunk, Result>;
+
+export interface Reply {
+  turn: Turn;
+  viewer: Person;
+  /** What the client has of it already, if this is to go on from there. */
+  shown?: ShownReply;
+  /** Why a decision that came with the request does not stand. */
+  refusal?: KeeperError;
+}
+
+export const ENDED: TurnStatus[] = ['committed', 'cancelled', 'failed'];
+const AT_REST: TurnStatus[] = [...ENDED, 'requested', 'blocked'];
+
+/** One assistant message: what is stored of the turn, then what happens to it, until it ends or waits for people. */
+export async function* replyChunks(keeper: Keeper, reply: Reply, signal: AbortSignal): Chunks {
+  const { shown, viewer, refusal } = reply;
+  let { turn } = reply;
+  const writer = new MessageWriter(shown?.cards);
+  const messageMetadata = { status: turn.status, calls: callNotes(turn.calls, viewer) };
+  yield { type: 'start', messageId: replyIdOf(turn.turnId), messageMetadata };
+  yield* replay(turn, writer, shown?.steps ?? 0);
+
+  if (!AT_REST.includes(turn.status)) {
+    const status = yield* follow(keeper, reply, writer, signal);
+    turn = { ...(await keeper.getTurn(turn)), status };
+  }
+
+  yield* writer.endStep();
+  if (needsClosingStep(turn.status, writer.step)) {
+    yield* writer.startStep();
+    yield* writer.endStep();
+  }
+  yield { type: 'finish', finishReason: finishReasonOf(turn), messageMetadata: { status: turn.status } };
+  // Last, since a client reads no further. The turn's own message can hold a provider's, which is not for a browser.
+  if (refusal) yield { type: 'error', errorText: `${refusal.code}: ${refusal.message}` };
+  else if (turn.error) yield { type: 'error', errorText: `${turn.error.code}: The reply failed.` };
+}
+
+function* replay(turn: Turn, writer: MessageWriter, stepsShown: number): Generator<UIMessageChunk> {
+  for (const [at, step] of stepsOf(turn).entries()) {
+    if (at === stepsShown - 1) yield* writer.rejoin(step);
+    if (at < stepsShown) continue;
+    yield* writer.endStep();
+    for (const part of step) yield* writer.part(part);
+  }
+  // After results, any text that comes is the next step's.
+  if (turn.messages.at(-1)?.role !== 'assistant' && turn.status === 'generating') yield* writer.endStep();
+}
+
+/** Returns the status at which the turn comes to rest. */
+async function* follow(
+  keeper: Keeper,
+  { turn, viewer }: Reply,
+  writer: MessageWriter,
+  signal: AbortSignal,
+): Chunks<TurnStatus> {
+  const { conversationId, turnId, cursor } = turn;
+  const calls = new Map(turn.calls.map((call) => [call.callId, call]));
+  const anyIs = (...statuses: Call['status'][]) =>
+    [...calls.values()].some(({ status }) => statuses.includes(status));
+  let wiped: Part[] = [];
+
+  for await (const event of keeper.watch(conversationId, { after: cursor, signal })) {
+    if (event.turnId !== turnId) continue;
+    if (event.type === 'reset') wiped = yield* writer.resetStep();
+    else if (event.type !== 'fact') yield* writer.text(event.type, event.text);
+    if (event.type !== 'fact') continue;
+
+    const { fact } = event;
+    if (fact.callId !== undefined) {
+      const call = await keeper.getCall({ conversationId, turnId, callId: fact.callId });
+      const hasMoved = calls.get(call.callId)?.status !== call.status || fact.type === 'call.edited';
+      calls.set(call.callId, call);
+      yield* writer.part(toolPart(call));
+      if (hasMoved) yield { type: 'message-metadata', messageMetadata: { calls: callNotes([call], viewer) } };
+    }
+    switch (fact.type) {
+      case 'step.started':
+        yield* writer.endStep();
+        break;
+      case 'step.streamed':
+        for (const part of fact.parts) yield* writer.providerPart(part);
+        break;
+      case 'step.abandoned':
+        wiped = [];
+        break;
+      case 'step.ended':
+        for (const part of wiped.splice(0)) yield* writer.part(part);
+        break;
+      // A call's view is newer than its fact. If it shows that people have acted since, there is more to come.
+      case 'turn.requested':
+        if (anyIs('requested', 'awaiting-answer')) return 'requested';
+        break;
+      case 'turn.blocked':
+        if (anyIs('unknown', 'conflict')) return 'blocked';
+        break;
+      case 'turn.committed':
+        return 'committed';
+      case 'turn.cancelled':
+        return 'cancelled';
+      case 'turn.failed':
+        return 'failed';
+      default:
+    }
+  }
+  throw new KeeperError('unavailable', 'The watch ended before the turn came to rest.');
+}
+
+const SDK_REASONS: FinishReason[] = ['stop', 'length', 'content-filter', 'tool-calls', 'error', 'other'];
+
+function finishReasonOf({ status, finishReason = 'stop' }: Turn): FinishReason {
+  if (status === 'failed') return 'error';
+  if (status === 'requested') return 'tool-calls';
+  return (status === 'committed' && SDK_REASONS.find((reason) => reason === finishReason)) || 'other';
+}

@@ -1,0 +1,110 @@
+import { z } from 'zod';
+import { type Json, KeeperError, type UserPart } from '../../index.ts';
+
+// What `useChat` posts. Of its history, one message is read: a new one, or the reply that holds its decisions.
+
+const messageSchema = z.object({
+  id: z.string().optional(),
+  role: z.enum(['user', 'assistant']),
+  parts: z.array(z.looseObject({ type: z.string() })),
+});
+
+const bodySchema = z.object({
+  id: z.string(),
+  trigger: z.enum(['submit-message', 'regenerate-message']).default('submit-message'),
+  messageId: z.string().nullish(),
+  messages: z.array(z.looseObject({})).default([]),
+  /** From a transport that sends the last message alone. */
+  message: z.unknown().optional(),
+});
+
+const userPartSchema = z.discriminatedUnion('type', [
+  z.object({ type: z.literal('text'), text: z.string() }),
+  z.object({
+    type: z.literal('file'),
+    mediaType: z.string(),
+    // A provider would read gs:, s3: or a file id with the application's own rights.
+    url: z.string().regex(/^(data:|https?:\/\/)/i, 'Expected a data: or an http(s): URL'),
+    filename: z.string().optional(),
+  }),
+]);
+
+const cardSchema = z.object({
+  toolCallId: z.string(),
+  state: z.string(),
+  input: z.unknown().optional(),
+  output: z.custom<Json>().optional(),
+  errorText: z.string().optional(),
+  approval: z
+    .object({ id: z.string(), approved: z.boolean().optional(), reason: z.string().optional() })
+    .optional(),
+});
+export type PostedCard = z.infer<typeof cardSchema>;
+
+export interface NewMessage {
+  id: string | undefined;
+  input: UserPart[];
+  /** It is an edit, or is to be answered anew. */
+  replaces: boolean;
+}
+
+/** An assistant message as the client shows it. None of it is believed but the user's own verdicts and answers. */
+export interface ShownReply {
+  id: string | undefined;
+  steps: number;
+  cards: PostedCard[];
+}
+
+export type Posted = { chatId: string } & ({ message: NewMessage } | { shown: ShownReply });
+
+export async function readPost(request: Request, maxBytes: number): Promise<Posted> {
+  const { id: chatId, trigger, messageId, ...body } = parse(bodySchema, await readJson(request, maxBytes));
+  const named = body.messages.findLast(({ id, role }) => role === 'assistant' && id === messageId);
+  const subject =
+    (trigger === 'submit-message' && messageId && named) || (body.message ?? body.messages.at(-1));
+  const { id, role, parts } = parse(messageSchema, subject);
+
+  if (role === 'user') {
+    const said = parts.filter(({ type }) => type === 'text' || type === 'file');
+    const replaces = trigger === 'regenerate-message' || (id !== undefined && id === messageId);
+    return { chatId, message: { id, input: parse(z.array(userPartSchema), said), replaces } };
+  }
+  const cards = parse(
+    z.array(cardSchema),
+    parts.filter((part) => 'toolCallId' in part),
+  );
+  const beginsStep = (at: number) => at === 0 || parts[at - 1]?.type === 'step-start';
+  const steps = parts.filter(({ type }, at) => type !== 'step-start' && beginsStep(at)).length;
+  return { chatId, shown: { id, steps, cards } };
+}
+
+async function readJson({ headers, body }: Request, maxBytes: number): Promise<unknown> {
+  // A page on another site can post a form with the user's cookies, but not JSON.
+  if (!/^application\/json\s*(;|$)/i.test(headers.get('content-type') ?? '')) {
+    throw new KeeperError('invalid_input', 'Post JSON, with the content-type application/json.');
+  }
+  const chunks: Uint8Array[] = [];
+  let bytes = 0;
+  for await (const chunk of (body ?? []) as AsyncIterable<Uint8Array>) {
+    bytes += chunk.length;
+    if (bytes > maxBytes) {
+      throw new KeeperError(
+        'too_large',
+        `The request is over ${maxBytes} bytes. Send only the last message.`,
+      );
+    }
+    chunks.push(chunk);
+  }
+  try {
+    return JSON.parse(new TextDecoder().decode(Buffer.concat(chunks)));
+  } catch {
+    throw new KeeperError('invalid_input', 'The body is not JSON.');
+  }
+}
+
+function parse<Schema extends z.ZodType>(schema: Schema, value: unknown): z.output<Schema> {
+  const { data, error } = schema.safeParse(value);
+  if (!error) return data;
+  const problems = z.prettifyError({ issues: error.issues.slice(0, 5) });
+  throw new KeeperError('invalid_input', `This is not what useChat posts.\n${problems}`);
+}
