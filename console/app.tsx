@@ -1,5 +1,6 @@
 import { useQuery } from '@tanstack/react-query';
 import { Compass } from 'lucide-react';
+import { useEffect } from 'react';
 import { Me, sessionQuery } from './api/session.ts';
 import { Inbox } from './inbox/inbox.tsx';
 import { Activity } from './pages/activity.tsx';
@@ -35,6 +36,9 @@ export function App() {
 function CurrentPage() {
   const { page, params } = useRoute();
   const { conversationId, turnId } = params;
+  useEffect(() => {
+    scrollTo(0, 0);
+  }, [page]);
   if (page === '' || page === 'doubts') return <Inbox key={page} page={page} params={params} />;
   if (page === 'activity') return <Activity params={params} />;
   if (page === 'playground') return <Playground params={params} />;

@@ -1,6 +1,6 @@
 import { MutationCache, QueryCache, QueryClient, queryOptions, useMutation } from '@tanstack/react-query';
-import type { Call, CallRef, Json, Page, Turn, TurnRef } from '../../src/index.ts';
-import { ApiError, callPath, get, hasStatus, type Query, turnPath } from './http.ts';
+import type { Call, CallRef, Conversation, Json, Page, Turn, TurnRef } from '../../src/index.ts';
+import { ApiError, callPath, conversationPath, get, hasStatus, type Query, turnPath } from './http.ts';
 
 /** A deadline can pass, and a worker can leave, with no notice of it. */
 export const POLL_MS = 10_000;
@@ -35,6 +35,13 @@ export const inboxQuery = (filter: Query) =>
     queryKey: ['inbox', filter],
     queryFn: () => get<Page<Call>>('/inbox', filter),
     refetchInterval: POLL_MS,
+  });
+
+export const conversationQuery = (id: string) =>
+  queryOptions({
+    queryKey: ['conversation', id],
+    queryFn: () => get<Conversation>(conversationPath(id)),
+    meta: { isFixed: true },
   });
 
 export const turnQuery = (turn: TurnRef) =>
@@ -75,6 +82,7 @@ export function useWrite<Input = void>(write: (input: Input) => Promise<unknown>
   return useMutation({
     mutationFn: write,
     onSettled: (_reply, error) =>
+      // A query marked `isFixed` holds what no write changes.
       hasStatus(error, 0)
         ? undefined
         : queries.invalidateQueries({ predicate: ({ meta }) => !meta?.isFixed }),

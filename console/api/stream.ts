@@ -1,6 +1,7 @@
 import { focusManager, onlineManager } from '@tanstack/react-query';
 import { useEffect, useEffectEvent, useRef, useState, useSyncExternalStore } from 'react';
 import { withQuery } from './http.ts';
+import { refresh } from './queries.ts';
 
 const RECONNECT_MS = 1000;
 
@@ -33,6 +34,8 @@ export function useStream(path: string, eventType: string, onData: (data: string
       source.onerror = () => {
         source.close();
         setBroken(true);
+        // It does not say why it broke, and the cause may be that the sign-in ran out.
+        void refresh('session');
         timer = window.setTimeout(connect, RECONNECT_MS);
       };
     }

@@ -22,11 +22,13 @@ interface Props {
   call: Call;
   /** Beside the details. */
   aside?: ReactNode;
+  /** It left the inbox, and what became of it is being read. */
+  isLeaving?: boolean;
   /** It left the inbox, and this person can no longer read what became of it. */
   isGone?: boolean;
 }
 
-export function CallCard({ call, aside, isGone }: Props) {
+export function CallCard({ call, aside, isLeaving = false, isGone }: Props) {
   const me = useMe();
   const titleId = useId();
   const card = useRef<HTMLElement>(null);
@@ -61,13 +63,13 @@ export function CallCard({ call, aside, isGone }: Props) {
         <h2 id={titleId}>
           <Exact text={titleOf(call)} />
         </h2>
-        {isOpen && isInDoubt(call) && <span className="pill warn">In doubt</span>}
-        {isOpen && call.expiresAt && <TimeLeft until={call.expiresAt} />}
         <p>
           <Exact text={`${inWords(call.agent)} agent`} />
           {call.requester && <Exact text={`, for ${nameOf(call.requester, me)}`} />}
           {call.tenant && !me.tenant && <Exact text={` at ${call.tenant}`} />} · <Ago at={call.requestedAt} />
         </p>
+        {isOpen && isInDoubt(call) && <span className="pill warn">In doubt</span>}
+        {isOpen && call.expiresAt && <TimeLeft until={call.expiresAt} />}
       </div>
       <div className="call-body">
         <div className="stack">
@@ -86,9 +88,8 @@ export function CallCard({ call, aside, isGone }: Props) {
       </div>
       {isInDoubt(call) && <Evidence call={call} />}
       <div className="call-bottom">
-        {isOpen && <Refusal error={approving.error} />}
         {isOpen ? (
-          <Actions call={call} isBusy={approving.isPending} approve={approve} open={open} />
+          <Actions call={call} isBusy={approving.isPending || isLeaving} approve={approve} open={open} />
         ) : (
           <div className={`outcome ${outcome.tone}`}>
             <OutcomeIcon />
@@ -102,6 +103,7 @@ export function CallCard({ call, aside, isGone }: Props) {
             )}
           </div>
         )}
+        {isOpen && <Refusal error={approving.error} />}
       </div>
       {sheet && <sheet.Form call={sheet.call} onClose={() => setSheet(undefined)} />}
     </article>

@@ -7,17 +7,22 @@ import { Moment } from '../ui/time.tsx';
 import { Value } from '../ui/value.tsx';
 import { type CallSheetProps, frameOf } from './sheets.tsx';
 
+const successesOf = ({ receipts }: Call) => receipts.filter(({ outcome }) => outcome === 'succeeded');
+
+function theDoubt(call: Call): string {
+  if (call.status === 'unknown')
+    return 'This was sent, but nothing confirms what came of it. It may or may not have happened.';
+  if (successesOf(call).length > 1) return 'More than one attempt says that it happened.';
+  return 'What came back does not agree with what was on record.';
+}
+
 export function Evidence({ call }: { call: Call }) {
   const { status, receipts, dispatches, idempotencyKey = '' } = call;
-  const lead =
-    status === 'unknown'
-      ? 'This was sent, but nothing confirms what came of it. It may or may not have happened.'
-      : receipts.length > 0
-        ? 'What came back disagrees with what was recorded before.'
-        : 'The receiving system already holds this reference for a different request.';
   return (
     <div className="stack evidence">
-      <p className="note warn">{lead} Look it up in the receiving system, then say what you found.</p>
+      <p className="note warn">
+        {theDoubt(call)} Look it up in the receiving system, then say what you found.
+      </p>
       <dl className="fields">
         <div>
           <dt>Reference</dt>
@@ -81,8 +86,8 @@ interface Way {
   output?: CallReceipt['output'];
 }
 
-function waysToResolve({ receipts }: Call): Way[] {
-  const successes = receipts.filter(({ outcome }) => outcome === 'succeeded');
+function waysToResolve(call: Call): Way[] {
+  const successes = successesOf(call);
   const risk = 'The agent carries on as if it is done. If you are wrong, it never gets done.';
   const happened: Way[] =
     successes.length > 1

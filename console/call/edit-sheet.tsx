@@ -10,6 +10,8 @@ import { Changes, changesBetween, labelOf } from './changes.tsx';
 import { type Field, fieldsOf, valueOf, withValue } from './form-fields.ts';
 import { type CallSheetProps, frameOf } from './sheets.tsx';
 
+/** For browsers that cannot size a field to its content. */
+const CHARS_IN_A_ROW = 30;
 const HINTS = { text: '', choice: '', number: '', lines: 'One on each line.', json: 'Written as JSON.' };
 const PROBLEMS: Partial<Record<Field['kind'], string>> = {
   number: 'Enter a number, such as 12.5',
@@ -91,7 +93,11 @@ function Control(props: { field: Field; text: string; problem?: string; onChange
       ) : field.kind === 'number' ? (
         <input {...control} inputMode="decimal" autoComplete="off" />
       ) : (
-        <textarea {...control} rows={1} className={field.kind === 'json' ? 'code' : undefined} />
+        <textarea
+          {...control}
+          rows={Math.ceil(field.text.length / CHARS_IN_A_ROW) || 1}
+          className={field.kind === 'json' ? 'code' : undefined}
+        />
       )}
       <small id={`${id}-hint`} className={problem && 'bad'}>
         {problem ?? `${field.hint ?? ''} ${HINTS[field.kind]}`.trim()}

@@ -28,12 +28,11 @@ export function Together({ calls }: { calls: Call[] }) {
 function TogetherSheet({ calls, onClose }: { calls: Call[]; onClose: () => void }) {
   const [denied, setDenied] = useState<Call[]>([]);
   const approvals = calls.length - denied.length;
+  const all = calls.length === 2 ? 'both' : `all ${calls.length}`;
   const action =
-    denied.length === 0
-      ? `Approve all ${calls.length}`
-      : approvals === 0
-        ? `Deny all ${calls.length}`
-        : `Approve ${approvals}, deny ${denied.length}`;
+    approvals > 0 && denied.length > 0
+      ? `Approve ${approvals}, deny ${denied.length}`
+      : `${approvals > 0 ? 'Approve' : 'Deny'} ${all}`;
 
   function write({ reason }: { reason?: string }) {
     const decisions = calls.map((call) => ({

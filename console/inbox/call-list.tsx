@@ -9,7 +9,6 @@ import { Together } from '../call/together.tsx';
 import { Exact } from '../ui/exact.tsx';
 import { Empty, Unloaded } from '../ui/states.tsx';
 import { holdSteady } from '../ui/steady.ts';
-import { inWords } from '../ui/words.ts';
 import { Excerpt } from './excerpt.tsx';
 import { MOST_ARRIVALS, useHeldCalls } from './held-calls.ts';
 
@@ -50,7 +49,7 @@ export function CallList({ filter, newestFirst, showNewest, clearFilters }: Prop
           ) : arrivals.length > 0 ? (
             <Arrivals calls={arrivals} onClick={showArrivals} />
           ) : (
-            `${waiting}${hasMore ? '+' : ''} waiting`
+            tallyOf(waiting, hasMore)
           )}
         </div>
         {settled > 0 && (
@@ -63,8 +62,8 @@ export function CallList({ filter, newestFirst, showNewest, clearFilters }: Prop
         {[...Map.groupBy(rows, ({ call }) => turnPath(call))].map(([turn, group]) => (
           <div key={turn} className={group.length > 1 ? 'group' : undefined}>
             {group.length > 1 && <Together calls={group.map(({ call }) => call)} />}
-            {group.map((row, at) => (
-              <CallCard key={callPath(row.call)} {...row} aside={at === 0 && <Excerpt call={row.call} />} />
+            {group.map((row) => (
+              <CallCard key={callPath(row.call)} {...row} aside={<Excerpt call={row.call} />} />
             ))}
           </div>
         ))}
@@ -74,13 +73,13 @@ export function CallList({ filter, newestFirst, showNewest, clearFilters }: Prop
           Show more
         </button>
       )}
-      <datalist id="tool-names">
-        {[...new Set(rows.map(({ call }) => call.toolName))].map((name) => (
-          <option key={name} value={name} label={inWords(name)} />
-        ))}
-      </datalist>
     </>
   );
+}
+
+function tallyOf(waiting: number, hasMore: boolean): string {
+  if (waiting === 0) return hasMore ? 'More are waiting' : 'All caught up';
+  return `${waiting}${hasMore ? '+' : ''} waiting`;
 }
 
 function Arrivals({ calls, onClick }: { calls: Call[]; onClick: () => void }) {

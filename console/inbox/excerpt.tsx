@@ -1,7 +1,7 @@
 import { useQuery } from '@tanstack/react-query';
 import { useCallback, useState } from 'react';
-import type { Call } from '../../src/index.ts';
-import { turnQuery } from '../api/queries.ts';
+import type { Call, Turn } from '../../src/index.ts';
+import { callPath, get, turnPath } from '../api/http.ts';
 import { turnHref } from '../route.ts';
 import { openingOf } from '../ui/words.ts';
 
@@ -18,7 +18,8 @@ export function Excerpt({ call }: { call: Call }) {
     return () => observer.disconnect();
   }, []);
   const { data, isError } = useQuery({
-    ...turnQuery(call),
+    queryKey: ['excerpt', callPath(call)],
+    queryFn: () => get<Turn>(turnPath(call)),
     enabled: isNear,
     staleTime: Infinity,
     meta: { isFixed: true },
@@ -34,7 +35,10 @@ export function Excerpt({ call }: { call: Call }) {
         {isError && <p>The conversation could not be loaded.</p>}
         {asked && (
           <p>
-            <b>{call.requester ?? 'User'}</b> <bdi>{asked}</bdi>
+            <b>
+              <bdi>{call.requester ?? 'User'}</bdi>
+            </b>{' '}
+            <bdi>{asked}</bdi>
           </p>
         )}
         {said && (

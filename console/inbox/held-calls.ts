@@ -10,13 +10,14 @@ const LONGEST_PAGE = 1000;
 const UNDER_WAY_POLL_MS = 2000;
 export const MOST_ARRIVALS = 10;
 
-export interface Row {
+interface Row {
   call: Call;
+  isLeaving: boolean;
   isGone: boolean;
 }
 
 /**
- * The inbox, held still. A call keeps its place when it is decided, and the only place for a new one is the end.
+ * The inbox, held still. A call keeps its place when it is decided, and a new one never goes to the top.
  * All that is kept here is which calls are on the screen: their state always comes from the store.
  */
 export function useHeldCalls(filter: Query, newestFirst: boolean) {
@@ -31,7 +32,8 @@ export function useHeldCalls(filter: Query, newestFirst: boolean) {
 
   const unheld = [...listed.values()].filter((call) => !heldPaths.has(callPath(call)));
   const last = held.at(-1);
-  const fitting = unheld.filter((call) => !newestFirst || !last || call.requestedAt <= last.requestedAt);
+  const fits = (call: Call) => !newestFirst || !last || call.requestedAt <= last.requestedAt;
+  const fitting = unheld.filter(fits);
   const joining = fitting.slice(0, limit - held.length);
   // The latest word on each is what its card shows between leaving the list and being read by itself.
   const latest = held.map((call) => listed.get(callPath(call)) ?? call);
@@ -40,17 +42,22 @@ export function useHeldCalls(filter: Query, newestFirst: boolean) {
   const reads = useQueries({ queries: held.map((call) => unlistedQuery(call, listed.has(callPath(call)))) });
   const rows = held.map((call, at): Row => ({
     call: reads[at]?.data ?? call,
+    isLeaving: reads[at]?.isLoading === true,
     isGone: hasStatus(reads[at]?.error, 404),
   }));
   const waiting = rows.filter(({ call, isGone }) => needsSomeone(call) && !isGone);
   const hasMore = page.data?.cursor !== undefined || fitting.length > 0;
+  // After the first page, so as not to compete with it.
+  const farEnd = useArrivals(filter, !newestFirst && page.data !== undefined);
+  // Where the whole inbox fits, oldest first, a new call simply joins its end.
+  const news = newestFirst ? unheld.filter((call) => !fits(call)) : hasMore ? farEnd : [];
 
   return {
     page,
     rows,
     waiting: waiting.length,
     hasMore,
-    arrivals: useArrivals(filter).filter((call) => !heldPaths.has(callPath(call))),
+    arrivals: news.filter((call) => !heldPaths.has(callPath(call))).slice(0, MOST_ARRIVALS),
     showMore: hasMore && limit < LONGEST_PAGE ? () => setLimit(limit + PAGE) : undefined,
     clearSettled: () => setHeld(waiting.map(({ call }) => call)),
     startOver: () => setHeld([]),
@@ -72,8 +79,11 @@ function unlistedQuery(call: Call, isListed: boolean) {
 }
 
 /** The calls that came after the list was opened, newest first, however many wait ahead of them. */
-function useArrivals(filter: Query): Call[] {
-  const { data } = useQuery(inboxQuery({ ...filter, newestFirst: true, limit: MOST_ARRIVALS }));
+function useArrivals(filter: Query, enabled: boolean): Call[] {
+  const { data } = useQuery({
+    ...inboxQuery({ ...filter, newestFirst: true, limit: MOST_ARRIVALS }),
+    enabled,
+  });
   const [since, setSince] = useState<string>();
   if (data && since === undefined) setSince(data.items[0]?.requestedAt ?? '');
   return data && since !== undefined ? data.items.filter(({ requestedAt }) => requestedAt > since) : [];

@@ -1,10 +1,9 @@
-import { useQuery } from '@tanstack/react-query';
 import { SlidersHorizontal } from 'lucide-react';
 import { useState } from 'react';
-import { agentsQuery } from '../api/queries.ts';
 import { go, type Params } from '../route.ts';
 import { Heading } from '../ui/states.tsx';
 import { CallList } from './call-list.tsx';
+import { Filters } from './filters.tsx';
 import { Shortcuts } from './shortcuts.tsx';
 
 const HEADINGS = {
@@ -40,7 +39,7 @@ export function Inbox({ page, params }: { page: keyof typeof HEADINGS; params: P
           <SlidersHorizontal />
         </button>
       </Heading>
-      {showsFilters && <Filters key={JSON.stringify(filter)} params={params} onChange={change} />}
+      {showsFilters && <Filters params={params} onChange={change} />}
       <CallList
         key={JSON.stringify([filter, order])}
         filter={filter}
@@ -49,50 +48,5 @@ export function Inbox({ page, params }: { page: keyof typeof HEADINGS; params: P
         clearFilters={isFiltered ? () => go(page, { order }) : undefined}
       />
     </>
-  );
-}
-
-function Filters({ params, onChange }: { params: Params; onChange: (changes: Params) => void }) {
-  const { data: served = [] } = useQuery(agentsQuery);
-  const agents = new Set([...served, ...(params.agent ? [params.agent] : [])]);
-  return (
-    <form
-      className="filters"
-      aria-label="Filters"
-      onSubmit={(event) => {
-        event.preventDefault();
-        onChange(Object.fromEntries(new FormData(event.currentTarget)) as Params);
-      }}
-    >
-      <label className="field">
-        Agent
-        <select name="agent" defaultValue={params.agent}>
-          <option value="">Any</option>
-          {[...agents].map((agent) => (
-            <option key={agent}>{agent}</option>
-          ))}
-        </select>
-      </label>
-      <label className="field">
-        Action
-        <input
-          name="toolName"
-          list="tool-names"
-          placeholder="Any"
-          autoCapitalize="none"
-          defaultValue={params.toolName}
-        />
-      </label>
-      <label className="field">
-        Conversation
-        <input
-          name="conversationId"
-          placeholder="Any"
-          autoCapitalize="none"
-          defaultValue={params.conversationId}
-        />
-      </label>
-      <button>Apply</button>
-    </form>
   );
 }

@@ -2,7 +2,7 @@ import { useQuery } from '@tanstack/react-query';
 import { ArrowUp, MessagesSquare, Plus } from 'lucide-react';
 import { useEffect, useState } from 'react';
 import { conversationPath, post } from '../api/http.ts';
-import { agentsQuery, useWrite } from '../api/queries.ts';
+import { agentsQuery, conversationQuery, useWrite } from '../api/queries.ts';
 import { go, type Params, turnHref } from '../route.ts';
 import { useJournal } from '../turn/journal.ts';
 import { Transcript } from '../turn/transcript.tsx';
@@ -56,6 +56,11 @@ export function Playground({ params }: { params: Params }) {
 }
 
 function Chat({ conversationId }: { conversationId: string }) {
+  const query = useQuery(conversationQuery(conversationId));
+  return query.data ? <LiveChat conversationId={conversationId} /> : <Unloaded query={query} />;
+}
+
+function LiveChat({ conversationId }: { conversationId: string }) {
   const turns = useJournal(conversationId);
   const last = turns.at(-1);
   useEffect(followTheEnd, []);

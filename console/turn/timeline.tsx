@@ -15,7 +15,7 @@ function tell(fact: TimedFact): string | undefined {
   const who = ('by' in fact && fact.by) || undefined;
   switch (fact.type) {
     case 'turn.submitted':
-      return `${fact.requester ?? 'Someone'} sent a message`;
+      return `${fact.requester ?? 'Someone'} ${fact.replaces ? 'replaced an earlier' : 'sent a'} message`;
     case 'turn.interrupted':
       return 'A newer message cut in';
     case 'turn.stopping':

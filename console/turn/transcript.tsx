@@ -1,7 +1,7 @@
 import { useQuery } from '@tanstack/react-query';
 import { Paperclip } from 'lucide-react';
 import { memo, useState } from 'react';
-import type { Turn } from '../../src/index.ts';
+import type { Call, Turn } from '../../src/index.ts';
 import { turnQuery } from '../api/queries.ts';
 import { useMe } from '../api/session.ts';
 import { CallCard } from '../call/call-card.tsx';
@@ -9,6 +9,7 @@ import { nameOf } from '../call/standing.ts';
 import { Together } from '../call/together.tsx';
 import { Exact } from '../ui/exact.tsx';
 import { holdSteady } from '../ui/steady.ts';
+import { Value } from '../ui/value.tsx';
 import { counted } from '../ui/words.ts';
 import type { Told } from './journal.ts';
 import { STATUSES } from './status.tsx';
@@ -57,7 +58,7 @@ const Exchange = memo(function Exchange({ conversationId, told }: { conversation
       {told.blocks.map((block, at) => {
         if (block.type === 'call') {
           const call = calls.get(block.callId);
-          return call && <CallCard key={block.callId} call={call} />;
+          return call && <CallCard key={block.callId} call={call} aside={resultOf(call)} />;
         }
         return block.type === 'reasoning' ? (
           <details key={at} className="said">
@@ -76,6 +77,16 @@ const Exchange = memo(function Exchange({ conversationId, told }: { conversation
     </>
   );
 });
+
+function resultOf({ output = null }: Call) {
+  if (output === null) return undefined;
+  return (
+    <div className="well">
+      <h3>Result</h3>
+      <Value value={output} />
+    </div>
+  );
+}
 
 function Progress({ turn: { status, error, waitingOn, finishReason } }: { turn: Turn }) {
   if (error) {

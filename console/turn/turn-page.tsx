@@ -3,7 +3,7 @@ import { RotateCcw } from 'lucide-react';
 import { useState } from 'react';
 import type { Turn, TurnRef } from '../../src/index.ts';
 import { post, turnPath } from '../api/http.ts';
-import { POLL_MS, turnQuery, useWrite } from '../api/queries.ts';
+import { conversationQuery, POLL_MS, turnQuery, useWrite } from '../api/queries.ts';
 import { isAdmin, useMe } from '../api/session.ts';
 import { turnHref } from '../route.ts';
 import { Exact } from '../ui/exact.tsx';
@@ -35,8 +35,8 @@ function Loaded({ turn }: { turn: Turn }) {
   const at = turns.findIndex(({ turnId }) => turnId === turn.turnId);
   const next = at === -1 ? undefined : turns[at + 1];
   const me = useMe();
-  // Whoever sent the first message owns the conversation.
-  const mayManage = isAdmin(me) || turns[0]?.requester === me.id;
+  const { data: conversation } = useQuery(conversationQuery(conversationId));
+  const mayManage = isAdmin(me) || conversation?.owner === me.id;
   const [isCancelling, setCancelling] = useState(false);
   const retrying = useWrite(() => post(`${turnPath(turn)}/retry`));
 

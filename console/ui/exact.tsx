@@ -1,8 +1,12 @@
 import { useState } from 'react';
 import { counted } from './words.ts';
 
-/** A run of one character that has no glyph, looks like a plain space, or turns the text around. */
-const UNSEEN = /((?![\n\t ])[\p{Cc}\p{Cf}\p{Cs}\p{Z}\p{Default_Ignorable_Code_Point}\u2800])\1*/gu;
+/**
+ * A run of one character that has no glyph, looks like a plain space, or turns the text around.
+ * Line breaks and the selector that colours an emoji can be seen already.
+ */
+const UNSEEN =
+  /((?![\n\t ]|\r\n|(?<=\p{Extended_Pictographic})\uFE0F)[\p{Cc}\p{Cf}\p{Cs}\p{Z}\p{Default_Ignorable_Code_Point}\u2800])\1*/gu;
 const FIRST_CHARS = 1000;
 
 /** Someone else's text, with nothing hidden in it. */

@@ -2,8 +2,9 @@ import type { Message } from '../../src/index.ts';
 
 const OPENING_CHARS = 300;
 
-/** "sendEmail" and "send_email" both read "Send email". */
+/** "sendEmail" and "send_email" both read "Send email". A name such as a path or a header is left as it is. */
 export function inWords(name: string): string {
+  if (!/^[a-z]\w*$/.test(name)) return name;
   return name
     .replace(/(?<=[a-z\d])(?=[A-Z])|(?<=[a-z\d])_(?=[a-z\d])/g, ' ')
     .replace(/ [A-Z](?=[a-z])/g, (start) => start.toLowerCase())
