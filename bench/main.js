@@ -2,6 +2,7 @@
 import { availableParallelism } from 'node:os';
 import { parseArgs } from 'node:util';
 import { z } from 'zod';
+import { adapter } from './adapter.js';
 import { approvalTurn } from './approval-turn.js';
 import { consoleInbox } from './console.js';
 import { http } from './http.js';
@@ -9,7 +10,7 @@ import { lists } from './lists.js';
 import { reactions } from './reactions.js';
 import { sizes } from './sizes.js';
 
-const suites = { turn: approvalTurn, reactions, lists, sizes, http, console: consoleInbox };
+const suites = { turn: approvalTurn, reactions, lists, sizes, http, console: consoleInbox, adapter };
 
 const { values, positionals } = parseArgs({
   allowPositionals: true,
