@@ -126,6 +126,19 @@ describe('the session cookie', () => {
   });
 });
 
+test('the console is served under a strict policy, and only its assets are cached', async ({ serve }) => {
+  const browser = (await serve()).as();
+  const { headers, text } = await browser.get('/');
+  expect(headers).toMatchObject({ 'x-frame-options': 'DENY', 'cache-control': 'public, max-age=0' });
+  expect(headers['content-security-policy']).toMatch(/default-src 'self'.*frame-ancestors 'none'/);
+  expect(headers['content-security-policy']).not.toMatch(/unsafe|http|\*/);
+  const script = await browser.get(/\/assets\/[^"]+\.js/.exec(text)[0], { 'accept-encoding': 'gzip' });
+  expect(script.headers).toMatchObject({
+    'cache-control': expect.stringContaining('immutable'),
+    'content-encoding': 'gzip',
+  });
+});
+
 describe('requests', () => {
   test.for(['a/b?c#d%2F+ ;:{x}', '𝒳'.repeat(256), '%', 'turns', '\n\0', '*'])(
     'an id may be %j',

@@ -5,11 +5,11 @@ import type { Api, Services } from './api.ts';
 
 // All that needs no token.
 
-const config = { access: 'open' } as const;
+const open = { config: { access: 'open' }, exposeHeadRoute: true } as const;
 const CONSOLE = fileURLToPath(new URL('../../../dist/console', import.meta.url));
 
 const probe = (operationId: string, summary: string) => ({
-  config,
+  ...open,
   schema: { operationId, summary, security: [], response: { 200: z.object({ ok: z.boolean() }) } },
 });
 
@@ -21,8 +21,8 @@ export async function openRoutes(api: Api, { keeper }: Services): Promise<void> 
     return { ok: true };
   });
 
-  await api.register(fastifyStatic, { root: CONSOLE, serve: false });
-  const file = { config, schema: { hide: true } };
+  await api.register(fastifyStatic, { root: CONSOLE, serve: false, preCompressed: true });
+  const file = { ...open, schema: { hide: true } };
   api.get('/', file, (_request, reply) => reply.sendFile('index.html'));
   // An asset's name holds the hash of its content.
   api.get<{ Params: { '*': string } }>('/assets/*', file, ({ params }, reply) =>
