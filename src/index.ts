@@ -1,5 +1,5 @@
-export type { AuditProblem, AuditReport, PromiseName } from './audit/problem.ts';
-export { type Agent, defineAgent, type PerTurn } from './domain/agent.ts';
+export type { AuditOptions, AuditProblem, AuditReport, PromiseName } from './audit/problem.ts';
+export { type Agent, defineAgent, type PerTurn, type Throttle } from './domain/agent.ts';
 export type { ApprovalPolicy, ApprovalRule } from './domain/approval.ts';
 export { mayApprove, mayDecide } from './domain/deciders.ts';
 export {
@@ -15,6 +15,7 @@ export type { Json } from './domain/json.ts';
 export { defaultLimits, type Limits } from './domain/limits.ts';
 export type { AssistantPart, Message, ToolResultPart, Usage, UserPart } from './domain/messages.ts';
 export type { Model, ModelPart, ModelRequest } from './domain/model.ts';
+export { type Notice, noticeTypes } from './domain/notices.ts';
 export type { CallRef, Principal, TurnContext, TurnRef } from './domain/refs.ts';
 export type { CallStatus, TurnStatus } from './domain/status.ts';
 export { type CallContext, defineTool, type LookupResult, type Tool, type Tools } from './domain/tool.ts';
@@ -27,7 +28,11 @@ export type {
   PageOptions,
   Turn,
 } from './domain/views.ts';
+export type { Pruned, Retention } from './engine/retention.ts';
 export { createKeeper } from './keeper/keeper.ts';
+export type { AgentStats, Stats, SubscriptionStats } from './keeper/stats.ts';
+export type { NoticeHandler, Subscriber } from './keeper/subscriber.ts';
+export type { ImportReport } from './keeper/transfer/lines.ts';
 export type * from './keeper/types.ts';
 export type { Durability } from './store/durability.ts';
 export type { Worker, WorkerOptions } from './worker/worker.ts';

@@ -9,7 +9,7 @@ const agent = () => ({
 
 /** Rewrites the journal in place. `edit` gives the facts that stand for each fact, or nothing to keep it. */
 async function tamper(desk, type, edit) {
-  const key = await desk.key('journal');
+  const key = await desk.unseal();
   const entries = (await desk.redis.lrange(key, 0, -1)).map((text) => JSON.parse(text));
   const at = entries.findIndex(({ facts }) => facts.some((fact) => fact.type === type));
   const all = entries.flatMap(({ facts }) => facts);
@@ -195,7 +195,7 @@ describe('the auditor catches', () => {
       audited: false,
     });
     await desk.ended(await desk.approved());
-    const key = await desk.key('journal');
+    const key = await desk.unseal();
     const entries = await desk.redis.lrange(key, 0, -1);
     const index = entries.findIndex((entry) => entry.includes(type));
     await desk.redis.lset(
@@ -209,7 +209,7 @@ describe('the auditor catches', () => {
   });
 
   test.for([
-    ['a turn that no reconciler would find', 'nothing-stuck', 'due:idle'],
+    ['a turn that no reconciler would find', 'nothing-stuck', 'due:normal:idle'],
     ['a request that is not in the inbox', 'nothing-stuck', 'inbox'],
     ['a lost journal', 'nothing-lost', 'journal:c1'],
     ['lost records', 'nothing-lost', 'records:c1'],
@@ -302,7 +302,10 @@ describe('a corrupted record stops one conversation, and is kept', () => {
   test('an old entry stops the next turn, which goes on once it is repaired', async ({ open }) => {
     const desk = await open({ model: scripted('Hi') });
     await desk.ask();
-    const key = await desk.key('journal');
+    // A process that has the entry in memory would not come across the damage.
+    await desk.worker.close();
+    await desk.serve({ model: scripted('Hi') }, { on: await desk.another() });
+    const key = await desk.unseal();
     const entry = await desk.redis.lindex(key, 1);
     await desk.redis.lset(key, 1, 'garbage');
 
@@ -311,10 +314,31 @@ describe('a corrupted record stops one conversation, and is kept', () => {
     await expect(desk.keeper.wait(turn)).rejects.toMatchObject(corrupt);
     await expect(desk.keeper.history('c1')).rejects.toMatchObject(corrupt);
     await expect(desk.submit()).rejects.toMatchObject(corrupt);
+    expect(await desk.keeper.stats()).toMatchObject({ corruptConversations: ['c1'] });
     expect((await desk.keeper.audit()).problems).toMatchObject([{ ...corrupt, conversationId: 'c1' }]);
     expect(await desk.redis.lindex(key, 1)).toBe('garbage');
 
     await desk.redis.lset(key, 1, entry);
     expect(await desk.ended(turn)).toMatchObject({ status: 'committed' });
+    expect(await desk.keeper.stats()).toMatchObject({ corruptConversations: [] });
+  });
+
+  test('one wrong bit in an ended turn is found, and only force deletes it', async ({ open }) => {
+    const desk = await open({ model: scripted('Hi') });
+    const turn = await desk.ask();
+    const key = await desk.key('journal');
+    const block = await desk.redis.lindexBuffer(key, 0);
+    block[block.length >> 1] ^= 1;
+    await desk.redis.lset(key, 0, block);
+
+    await expect(desk.keeper.getTurn(turn)).rejects.toMatchObject({ code: 'corrupt_record' });
+    expect(await desk.keeper.prune({ idleMs: 0 })).toEqual({ conversations: 0, failed: 1 });
+    await expect(desk.keeper.deleteConversation('c1')).rejects.toMatchObject({ code: 'corrupt_record' });
+    await desk.keeper.deleteConversation('c1', { force: true });
+    expect(await desk.keeper.stats()).toMatchObject({ conversations: 0, corruptConversations: [] });
+    expect([await desk.key('records'), await desk.redis.keys(`${desk.namespace}:*:turns`)]).toEqual([
+      undefined,
+      [],
+    ]);
   });
 });

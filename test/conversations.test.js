@@ -184,7 +184,8 @@ describe('retry', () => {
     const turn = await desk.ended(await desk.approved('Pay', first));
     expect([turn.status, await turnsIn(desk)]).toEqual(['failed', ['first']]);
 
-    expect(await desk.keeper.retry(turn, by)).toMatchObject({ status: 'generating', error: undefined });
+    const retried = await desk.keeper.retry(turn, by);
+    expect([retried.status, retried.error]).toEqual(['generating', undefined]);
     await desk.keeper.retry(turn, by);
     expect(await turnsIn(desk)).toEqual([]);
     answer.open();

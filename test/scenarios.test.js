@@ -220,14 +220,10 @@ test('an approval that lands while the asking job is still active gets a job of 
   const [turn] = await Promise.all([desk.submit(), desk.submit('Hello', { conversationId: 'c2' })]);
   await desk.serve({ model, tools: { pay: tool() } }, { concurrency: 2 });
   const { calls } = await desk.keeper.wait(turn);
-  const events = `${desk.namespace}:bull:{support}:events`;
-  const added = async () =>
-    (await desk.redis.xrange(events, '-', '+')).filter(([, [, event]]) => event === 'added').length;
-  const before = await added();
 
   await desk.keeper.approve(calls[0], by);
-  expect(await added()).toBe(before + 1);
   await desk.ended(turn);
   expect(await desk.facts('turn.responded')).toHaveLength(1);
+  expect((await desk.keeper.stats()).agents).toMatchObject([{ repairs: 0 }]);
   neighbour.open();
 });

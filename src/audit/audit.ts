@@ -1,49 +1,48 @@
 import { hasCode } from '../domain/errors.ts';
-import { callStatusOf, turnStatusOf } from '../domain/records.ts';
-import type { Records } from '../store/codec.ts';
+import type { Entry } from '../domain/facts.ts';
+import { callStatusOf, type ConversationState, type Spans, turnStatusOf } from '../domain/records.ts';
 import { PAGE } from '../store/journal.ts';
-import { schedule } from '../store/schedules.ts';
+import { schedule, scheduledAs } from '../store/schedules.ts';
 import type { Store } from '../store/store.ts';
 import { ConversationCheck } from './conversation-check.ts';
-import type { AuditReport } from './problem.ts';
+import type { AuditOptions, AuditProblem, AuditReport } from './problem.ts';
 
 const CONVERSATIONS_AT_ONCE = 100;
 
 type Findings = Omit<AuditReport, 'ok'>;
 
-export async function audit(store: Store, conversationId: string | undefined): Promise<AuditReport> {
+export async function audit(
+  store: Store,
+  { conversationId, onProgress }: AuditOptions,
+): Promise<AuditReport> {
   const report: Findings = { turns: 0, problems: [] };
-  for await (const ids of conversationId === undefined ? everyConversation(store) : [[conversationId]]) {
+  for await (const ids of conversationId === undefined
+    ? store.listings.conversations({}, CONVERSATIONS_AT_ONCE)
+    : [[conversationId]]) {
     for (const { turns, problems } of await Promise.all(ids.map((id) => auditConversation(store, id)))) {
       report.turns += turns;
       for (const problem of problems) report.problems.push(problem);
     }
+    onProgress?.(report.turns);
   }
   return { ok: report.problems.length === 0, ...report };
-}
-
-async function* everyConversation(store: Store): AsyncGenerator<string[]> {
-  let cursor: string | undefined;
-  do {
-    const page = await store.listings.page('conversations', [{}], { limit: CONVERSATIONS_AT_ONCE, cursor });
-    yield page.items.flatMap(({ ids }) => ids);
-    cursor = page.hasMore ? page.items.at(-1)?.position : undefined;
-  } while (cursor !== undefined);
 }
 
 async function auditConversation(store: Store, conversationId: string): Promise<Findings> {
   const check = new ConversationCheck(conversationId);
   try {
     const records = await store.records.readAll(conversationId);
-    const version = records.head?.version ?? 0;
+    const { version } = records;
     for (let from = 0; from < version; from += PAGE) {
       const span: [number, number] = [from, Math.min(from + PAGE, version)];
-      for (const entry of await store.journal.readSpans(conversationId, [span])) check.add(entry);
+      for (const entry of await store.journal.readSpans(records, [span])) check.add(entry);
     }
     check.finish();
     compareRecords(check, records);
     await compareIndexes(store, conversationId, check, records);
   } catch (error) {
+    // It was deleted meanwhile.
+    if (hasCode(error, 'not_found')) return { turns: 0, problems: [] };
     if (!hasCode(error, 'corrupt_record')) throw error;
     check.problems.push({
       promise: 'nothing-lost',
@@ -55,8 +54,25 @@ async function auditConversation(store: Store, conversationId: string): Promise<
   return { turns: check.turns.size, problems: check.problems };
 }
 
+/** Holds a conversation that is not stored yet to the same checks. */
+export function problemsIn(records: ConversationState, entries: Entry[]): AuditProblem[] {
+  const check = new ConversationCheck(records.conversationId);
+  for (const entry of entries) check.add(entry);
+  check.finish();
+  compareRecords(check, records);
+  compareSpans(check, records, entries);
+  return check.problems;
+}
+
 /** The machines act on the snapshots and people on the facts, so the two must agree. */
-function compareRecords(check: ConversationCheck, { turns, calls }: Records): void {
+function compareRecords(check: ConversationCheck, { conversation, turns, calls }: ConversationState): void {
+  const unended = [...check.turns].flatMap(([turnId, turn]) => (turn.hasEnded ? [] : turnId));
+  const isInLine = JSON.stringify(conversation?.context.turnIds ?? []) === JSON.stringify(unended);
+  check.expectOf()(
+    isInLine && (conversation?.value ?? 'idle') === (unended.length > 0 ? 'busy' : 'idle'),
+    'nothing-stuck',
+    'Its record does not list its live turns.',
+  );
   for (const turnId of turns.keys())
     check.expectOf(turnId)(check.turns.has(turnId), 'nothing-lost', 'It has a record and no facts.');
   for (const [turnId, turn] of check.turns) {
@@ -83,21 +99,51 @@ function compareRecords(check: ConversationCheck, { turns, calls }: Records): vo
   }
 }
 
+/** A view is folded from the entries that its record points to, so those must be its own, and all of them. */
+function compareSpans(check: ConversationCheck, { turns, calls }: ConversationState, entries: Entry[]): void {
+  const covers = (spans: Spans = [], index: number) =>
+    spans.some(([from, to]) => from <= index && index < to);
+  for (const { turnId, index, facts } of entries) {
+    const isCovered = facts.every(
+      (fact) => !('callId' in fact) || covers(calls.get(fact.callId)?.spans, index),
+    );
+    check.expectOf(turnId)(
+      isCovered && covers(turns.get(turnId)?.spans, index),
+      'nothing-lost',
+      `Its records leave out entry ${index}.`,
+    );
+  }
+  const owned = [...turns, ...[...calls.values()].map((call) => [call?.context.turnId ?? '', call] as const)];
+  for (const [turnId, record] of owned) {
+    const isOwn = ([from, to]: Spans[number]) =>
+      from >= 0 &&
+      from < to &&
+      to <= entries.length &&
+      entries.slice(from, to).every((entry) => entry.turnId === turnId);
+    check.expectOf(turnId)(
+      record?.spans.every(isOwn),
+      'nothing-lost',
+      'Its records point to entries that are not its own.',
+    );
+  }
+}
+
 /** Whatever is not over has to be where a worker or a person will find it. */
 async function compareIndexes(
   store: Store,
   conversationId: string,
   check: ConversationCheck,
-  records: Records,
+  records: ConversationState,
 ) {
   const turnId = check.owningTurnId ?? '';
   const [turn, record] = [check.turns.get(turnId), records.turns.get(turnId)];
   const waiting = [...check.turns.values()].flatMap(({ calls }) =>
     [...calls].filter(([, call]) => call.needsSomeone),
   );
-  const isIn = (name: string) => store.schedules.has(name, { conversationId, turnId });
+  const isIn = (name: string) =>
+    store.schedules.hasAny(name, conversationId, [scheduledAs({ conversationId, turnId })]);
   const [isDue, isTimed, inbox] = await Promise.all([
-    !record || turn?.isParked || isIn(schedule.due(record.context.agent)),
+    !record || turn?.isParked || isIn(schedule.due(record.context.agent, record.context.priority)),
     record?.deadline === undefined || isIn(schedule.deadlines),
     waiting.length > 0
       ? store.listings.page('inbox', [{ conversationId }], { limit: waiting.length })
@@ -105,9 +151,9 @@ async function compareIndexes(
   ]);
   // These reads are of a later moment. If the conversation has moved since, it is not stuck.
   const length = await store.journal.length(conversationId);
-  const version = records.head?.version ?? 0;
-  if (length !== version && ((await store.records.readAll(conversationId)).head?.version ?? 0) !== version)
-    return;
+  const { version, incarnation } = records;
+  const head = await store.journal.head(conversationId);
+  if (version === 0 ? head : head?.version !== version || head.incarnation !== incarnation) return;
 
   check.expectOf()(
     length === version,

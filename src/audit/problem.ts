@@ -21,6 +21,12 @@ export type AuditProblem = {
   code?: 'corrupt_record';
 };
 
+export interface AuditOptions {
+  /** Default: all of them. */
+  conversationId?: string;
+  onProgress?(this: void, turns: number): void;
+}
+
 export interface AuditReport {
   ok: boolean;
   /** How many were checked, ended or not. */

@@ -1,7 +1,7 @@
 import { z } from 'zod';
 import type { Message } from './messages.ts';
 import type { Model } from './model.ts';
-import { count, functionOf, optionsOf, parse, timerMs } from './options.ts';
+import { count, functionOf, LONGEST_TIMER_MS, optionsOf, parse, timerMs } from './options.ts';
 import type { TurnContext } from './refs.ts';
 import { type RetryOptions, retrySchema } from './retry.ts';
 import { type Tools, toolsSchema, zodSchema } from './tool.ts';
@@ -25,6 +25,13 @@ export interface Agent {
   idleTimeoutMs?: number;
   /** For a failed model step. Default 5 attempts. A rate limit delays the agent's queue and spends none. */
   retry?: RetryOptions;
+  /** At most this many model steps start in any span of `perMs`, across all workers. */
+  throttle?: Throttle;
+}
+
+export interface Throttle {
+  steps: number;
+  perMs: number;
 }
 
 const perTurn = (fixed: z.ZodType, what: string) =>
@@ -40,6 +47,7 @@ export const agentSchema = optionsOf({
   prepare: functionOf().optional(),
   idleTimeoutMs: timerMs.optional(),
   retry: retrySchema.optional(),
+  throttle: optionsOf({ steps: count.max(1_000_000), perMs: count.max(LONGEST_TIMER_MS) }).optional(),
 });
 
 /** Checks an agent's options and those of its tools. */

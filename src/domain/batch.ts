@@ -1,7 +1,8 @@
-interface Waiting<Item, Result> {
+interface Batch<Item, Result> {
   items: Item[];
   weight: number;
-  results: Promise<Result[]>;
+  resolves: ((result: Result) => void)[];
+  rejects: ((error: unknown) => void)[];
 }
 
 export interface BatchLimits<Item> {
@@ -11,30 +12,36 @@ export interface BatchLimits<Item> {
 }
 
 /** Round trips are the cost, so what one turn of the event loop asks of one group is sent together. */
-export function batched<Item, Result>(
-  send: (items: Item[], group: string) => Promise<Result[]>,
+export function batched<Item, Result, Group>(
+  send: (items: Item[], group: Group) => Promise<Result[]>,
   { maxItems, maxWeight = Infinity, weigh }: BatchLimits<Item>,
-): (group: string, item: Item) => Promise<Result> {
-  const open = new Map<string, Waiting<Item, Result>>();
+): (group: Group, item: Item) => Promise<Result> {
+  const open = new Map<Group, Batch<Item, Result>>();
 
-  function openBatch(group: string): Waiting<Item, Result> {
-    const items: Item[] = [];
-    const results = new Promise<Result[]>((resolve) => {
-      setImmediate(() => {
-        if (open.get(group) === batch) open.delete(group);
-        resolve(send(items, group));
-      });
-    });
-    const batch = { items, weight: 0, results };
+  async function flush(group: Group, batch: Batch<Item, Result>): Promise<void> {
+    if (open.get(group) === batch) open.delete(group);
+    try {
+      const results = await send(batch.items, group);
+      batch.resolves.forEach((resolve, at) => resolve(results[at] as Result));
+    } catch (error) {
+      for (const reject of batch.rejects) reject(error);
+    }
+  }
+
+  function openBatch(group: Group): Batch<Item, Result> {
+    const batch: Batch<Item, Result> = { items: [], weight: 0, resolves: [], rejects: [] };
     open.set(group, batch);
+    setImmediate(() => void flush(group, batch));
     return batch;
   }
 
-  return (group, item) => {
-    const batch = open.get(group) ?? openBatch(group);
-    const index = batch.items.push(item) - 1;
-    batch.weight += weigh?.(item) ?? 0;
-    if (batch.items.length >= maxItems || batch.weight >= maxWeight) open.delete(group);
-    return batch.results.then((results) => results[index] as Result);
-  };
+  return (group, item) =>
+    new Promise((resolve, reject) => {
+      const batch = open.get(group) ?? openBatch(group);
+      batch.items.push(item);
+      batch.resolves.push(resolve);
+      batch.rejects.push(reject);
+      batch.weight += weigh?.(item) ?? 0;
+      if (batch.items.length >= maxItems || batch.weight >= maxWeight) open.delete(group);
+    });
 }

@@ -28,6 +28,8 @@ export type TurnCommand = { turnId: string } & (
 
 export type WhenBusy = 'queue' | 'reject' | 'replace' | 'interrupt';
 
+export type Priority = 'normal' | 'low';
+
 export interface Submit {
   type: 'submit';
   agent: string;
@@ -35,7 +37,10 @@ export interface Submit {
   context?: Json;
   contentHash: string;
   by?: Person;
+  /** Of an imported conversation, which may have no owner. Default: that of `by`. */
+  tenant?: string;
   whenBusy?: WhenBusy;
+  priority?: Priority;
   replaces?: string;
   after?: string | null;
   trace?: Trace;

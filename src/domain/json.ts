@@ -32,9 +32,20 @@ export function jsonBytes(value: unknown): number {
   return Buffer.byteLength(JSON.stringify(value));
 }
 
-/** A copy that shares nothing with the original, so user code cannot change what was stored. */
+/** A copy of plain JSON that shares nothing with the original, so user code cannot change what was stored. */
 export function copyJson<Value>(value: Value): Value {
-  return JSON.parse(JSON.stringify(value)) as Value;
+  if (typeof value !== 'object' || value === null) return (value === 0 ? 0 : value) as Value;
+  if (Array.isArray(value)) return value.map(copyJson) as Value;
+  const copy: Record<string, unknown> = {};
+  for (const key of Object.keys(value)) {
+    const item: unknown = copyJson((value as Record<string, unknown>)[key]);
+    if (item === undefined) continue;
+    // Assigning to this key would set the prototype.
+    if (key === '__proto__')
+      Object.defineProperty(copy, key, { value: item, enumerable: true, writable: true, configurable: true });
+    else copy[key] = item;
+  }
+  return copy as Value;
 }
 
 /** A JSON.stringify replacer for the values that it would throw on or silently empty. */

@@ -20,6 +20,8 @@ export const limitsSchema = optionsOf({
   jsonDepth: count.max(1000).default(128),
   // Lua's unpack takes about 8,000 values, and a step's calls are loaded in one go.
   callsPerStep: count.max(2000).default(256),
+  /** One conversation to import. */
+  importBytes: count.default(128 * MIB),
   /** Turns waiting in one conversation's mailbox. */
   mailboxTurns: count.default(1000),
 });

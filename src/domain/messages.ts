@@ -51,7 +51,8 @@ export type Message = { turnId: string } & (
   | { role: 'tool'; parts: ToolResultPart[] }
 );
 
-export const usageSchema = z.object({ inputTokens: z.number(), outputTokens: z.number() });
+const tokens = z.int().min(0);
+export const usageSchema = z.object({ inputTokens: tokens, outputTokens: tokens });
 export type Usage = z.infer<typeof usageSchema>;
 
 /** Providers refuse a text block with nothing in it. */

@@ -38,6 +38,7 @@ export const turnRecordSchema = z.object({
     contentHash: text,
     submittedAt: time,
     requester: text.optional(),
+    priority: z.literal('low').optional(),
     /** Of the span that submitted it. */
     trace: traceSchema.optional(),
     step: z.number(),
@@ -143,6 +144,8 @@ export interface ConversationState {
   incarnation: string;
   /** The length of its journal. */
   version: number;
+  /** When it was last written. */
+  updatedAt: number;
   conversation: ConversationRecord | undefined;
   turns: ReadonlyMap<string, TurnRecord | undefined>;
   calls: ReadonlyMap<string, CallRecord | undefined>;

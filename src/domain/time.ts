@@ -1,3 +1,4 @@
+import { setMaxListeners } from 'node:events';
 import { setImmediate, setTimeout } from 'node:timers/promises';
 
 export const isoTime = (ms: number) => new Date(ms).toISOString();
@@ -22,4 +23,21 @@ export function within<Value>(ms: number, work: Promise<Value>): Promise<Value |
     const timer = globalThis.setTimeout(resolve, ms, TIMED_OUT);
     void work.then(resolve, reject).then(() => clearTimeout(timer));
   });
+}
+
+/** Starts `work` every `ms`, one at a time, until `stop`. A round that fails is left to the next. */
+export async function every(
+  ms: number,
+  stop: AbortSignal,
+  work: () => Promise<unknown>,
+  onError: (error: unknown) => void = () => {},
+): Promise<void> {
+  while (!stop.aborted) await Promise.all([work().catch(onError), pause(ms, stop)]);
+}
+
+/** A controller for many loops at once, which Node would take for a leak. */
+export function stopper(): AbortController {
+  const controller = new AbortController();
+  setMaxListeners(0, controller.signal);
+  return controller;
 }

@@ -117,3 +117,6 @@ export function deliveryOf(tool: Tool): Delivery {
     withinMs: retry.withinMs ?? (isKeyed ? DAY_MS : undefined),
   };
 }
+
+/** A made-up name goes back to the provider in later prompts, so it has to be one that providers take. */
+export const acceptedToolName = (name: string) => name.slice(0, 64).replaceAll(/[^\w-]/g, '_') || '_';

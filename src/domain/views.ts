@@ -54,6 +54,8 @@ export interface Call extends CallRef {
   evidence: 'none' | 'intention' | 'receipt' | 'history';
   /** Those that stand: an edit resets the votes before it. */
   decisions: { by: string; approved: boolean; reason?: string; at: string }[];
+  /** Who ended it, if a person did by another word than a decision. */
+  settledBy?: { by: string; how: 'answered' | 'resolved' | 'revoked' };
   attempts: number;
   /** When each attempt was sent, and why nobody knows how it ended, if so. */
   dispatches: { attempt: number; at: string; doubt?: string }[];

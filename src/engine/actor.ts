@@ -5,12 +5,13 @@ import type { Entry } from '../domain/facts.ts';
 import type { Limits } from '../domain/limits.ts';
 import { loggable } from '../domain/log.ts';
 import type { ConversationState, RecordIds } from '../domain/records.ts';
-import { endOfTick, pause, within } from '../domain/time.ts';
+import { endOfTick, pause } from '../domain/time.ts';
 import { namedBy, workingSet } from '../machines/owed.ts';
 import type { Jobs } from '../queues/jobs.ts';
-import type { Change, CommitOutcome } from '../store/commit.ts';
+import type { Change } from '../store/commit.ts';
 import type { Store } from '../store/store.ts';
 import { changeOf, runsOwedBy } from './change.ts';
+import { diffOf } from './diff.ts';
 import { allOf, canJudge, hasLoaded, judge, type Judged, trimmed } from './judge.ts';
 
 export interface Services {
@@ -45,8 +46,6 @@ const COMMANDS_PER_COMMIT = 512;
 const MOST_LOST_RACES = 200;
 const PAUSE_AFTER_OUTAGE_MS = 100;
 const PAUSE_AFTER_REFUSAL_MS = 1000;
-/** A slow add is not waited for. If it fails, the reconciler makes up for it. */
-const OFFER_MS = 1000;
 
 /**
  * The one road for a process's writes to a conversation: load, judge, commit, offer the jobs. The commands
@@ -106,14 +105,16 @@ export class Actor {
     const isGuess = known !== undefined && commands.every((command) => canJudge(known, command));
     const before = isGuess ? known : await this.#loadFor(commands);
 
-    const now = store.clock.now();
-    const judged = judge(before, commands, { now, limits });
+    const settings = store.settings.of(this.#conversationId);
+    const judged = judge(before, commands, { now: store.clock.now(), limits, paused: settings.paused });
     const served = batch.slice(0, judged.verdicts.length);
     if (judged.entries.length > 0) {
-      const change = changeOf(before, commands.slice(0, served.length), judged, now);
-      if ((await this.#commit(change, served)) !== 'stored') return this.#loseRace(served);
+      const diff = diffOf(before, judged.state);
+      const change = changeOf(diff, commands.slice(0, served.length), judged, settings);
+      if (!(await this.#commit(change, served))) return this.#loseRace(served);
       this.#observe(judged.state, judged.entries);
-      await this.#offer(change);
+      const runs = runsOwedBy(diff);
+      if (runs.length > 0) await this.#services.jobs.offer(runs);
     } else if (isGuess) {
       // With no commit to confirm the guess, the commands are judged again on a fresh load.
       this.#hydrated = undefined;
@@ -133,26 +134,16 @@ export class Actor {
   }
 
   /** An unanswered commit may have landed, so it is sent again as it is, never judged anew. */
-  async #commit(change: Change, served: Letter[]): Promise<CommitOutcome> {
+  async #commit(change: Change, served: Letter[]): Promise<boolean> {
     const commit = this.#services.store.prepareCommit(change);
     for (;;) {
       try {
         return await commit();
       } catch (error) {
         await this.#fail(error, served);
-        if (!served.some((letter) => this.#letters.includes(letter))) return 'lost_race';
+        if (!served.some((letter) => this.#letters.includes(letter))) return false;
       }
     }
-  }
-
-  async #offer(change: Change): Promise<void> {
-    const { jobs, logger } = this.#services;
-    const runs = runsOwedBy(change);
-    if (runs.length === 0) return;
-    await within(OFFER_MS, Promise.all(runs.map((run) => jobs.offer(run)))).catch((error: unknown) => {
-      const fields = { conversationId: this.#conversationId, error: loggable(error) };
-      logger.warn(fields, 'Could not add a job; the reconciler will');
-    });
   }
 
   #observe(state: ConversationState, entries: Entry[]): void {
@@ -184,6 +175,7 @@ export class Actor {
   /** Those who cannot wait for Redis get its error. The others are tried again after a pause. */
   async #fail(error: unknown, tried: Letter[]): Promise<void> {
     const { store, logger } = this.#services;
+    store.corrupt.note(this.#conversationId, error);
     const isOutage = hasCode(error, 'unavailable');
     const mayPass =
       error instanceof KeeperError && !hasCode(error, 'corrupt_record') && !store.connection.isClosed;

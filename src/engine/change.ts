@@ -1,6 +1,7 @@
 import type { Command } from '../domain/commands.ts';
-import type { CallRecord, ConversationState, TurnRecord } from '../domain/records.ts';
+import type { CallRecord, TurnRecord } from '../domain/records.ts';
 import {
+  hasEnded,
   isAtRest,
   isHeld,
   isSuspect,
@@ -11,61 +12,76 @@ import {
 } from '../machines/owed.ts';
 import type { OwedRun } from '../queues/jobs.ts';
 import type { Change } from '../store/commit.ts';
-import { encodeWakeup, topic } from '../store/wakeups.ts';
-import { changed, indexChanges } from './indexing.ts';
+import { schedule } from '../store/schedules.ts';
+import type { Settings } from '../store/settings.ts';
+import { encodeWakeup, inboxWakeups, topic } from '../store/wakeups.ts';
+import { countsOf } from './counting.ts';
+import type { Diff } from './diff.ts';
+import { indexChanges } from './indexing.ts';
 import type { Judged } from './judge.ts';
+import { noticesOf } from './noticing.ts';
 
 // What follows from some judged commands: the write that stores them, and the runs that it owes.
 
-export function changeOf(
-  before: ConversationState,
-  commands: Command[],
-  judged: Judged,
-  now: number,
-): Change {
-  const after = judged.state;
+export function changeOf(diff: Diff, commands: Command[], judged: Judged, settings: Settings): Change {
+  const { before, after } = diff;
+  const indexes = indexChanges(diff);
+  const wakeups = wakeupsFor(diff, commands);
+  for (const [name, members] of noticesOf(after, judged.entries, settings)) {
+    for (const member of members)
+      indexes.push({ index: schedule.notices(name), member, score: after.updatedAt });
+    wakeups.push(encodeWakeup('facts', topic.notices(name)));
+  }
   return {
     before,
     after,
-    at: now,
     entries: judged.encoded,
     workingSet: workingSet(after),
-    indexes: indexChanges(before, after),
-    validUntil: validUntil(before, after, now),
-    wakeups: wakeupsFor(before, after, commands),
+    indexes,
+    counts: countsOf(diff, judged.entries),
+    settings,
+    validUntil: validUntil(before, after, after.updatedAt),
+    wakeups,
     isNewWork: commands.length > 0 && commands.every(({ type }) => type === 'submit'),
+    seals: diff.turns.some(({ was, is }) => hasEnded(is) && !(was && hasEnded(was))),
   };
 }
 
-function wakeupsFor(before: ConversationState, after: ConversationState, commands: Command[]): string[] {
-  const turns = changed(after.turns, before.turns);
+const isListed = (call: CallRecord | undefined) => call !== undefined && needsSomeone(call);
+
+export function wakeupsFor({ after, turns, calls }: Diff, commands: Command[]): string[] {
   // A new deadline matters to `wait` too: it may be all that ends the turn.
-  const mayRest = turns.some(([, turn]) => isAtRest(turn) || turn.deadline !== undefined);
+  const mayRest = turns.some(({ is }) => isAtRest(is) || is.deadline !== undefined);
   const isRunsOwn =
     commands.length > 0 && commands.every(({ type }) => type === 'report' || type === 'receipt');
-  const touchesRun = !isRunsOwn && turns.some(([turnId]) => isHeld(before.turns.get(turnId)));
   const own = topic.conversation(after.conversationId);
   const wakeups = [encodeWakeup(mayRest ? 'rest' : 'facts', own)];
-  if (touchesRun) wakeups.push(encodeWakeup('nudge', own));
-  const isListed = (call: CallRecord | undefined) => call !== undefined && needsSomeone(call);
-  if (
-    changed(after.calls, before.calls).some(([id, call]) => isListed(call) || isListed(before.calls.get(id)))
-  ) {
-    const tenant = after.conversation?.context.tenant;
-    for (const whose of new Set([undefined, tenant])) wakeups.push(encodeWakeup('facts', topic.inbox(whose)));
-  }
+  if (!isRunsOwn && turns.some(({ was }) => isHeld(was))) wakeups.push(encodeWakeup('nudge', own));
+  if (calls.some(({ was, is }) => isListed(was) || isListed(is)))
+    wakeups.push(...inboxWakeups(after.conversation?.context.tenant));
   return wakeups;
 }
 
-export function runsOwedBy({ before, after }: Change): OwedRun[] {
-  return changed(after.turns, before.turns)
-    .flatMap(([turnId, turn]) => owedRunOf(after.conversationId, turnId, turn) ?? [])
-    .filter(({ turnId, runId }) => runId !== before.turns.get(turnId)?.context.run?.id);
+export function runsOwedBy({ after, turns }: Diff): OwedRun[] {
+  const runs: OwedRun[] = [];
+  for (const { id, was, is } of turns) {
+    const run = owedRunOf(after.conversationId, id, is);
+    if (run && run.runId !== was?.context.run?.id) runs.push(run);
+  }
+  return runs;
 }
 
 export function owedRunOf(conversationId: string, turnId: string, turn: TurnRecord): OwedRun | undefined {
   const run = owedRun(turn);
   if (!run) return undefined;
-  const { agent } = turn.context;
-  return { agent, conversationId, turnId, runId: run.id, notBefore: run.notBefore, suspect: isSuspect(turn) };
+  const { agent, priority = 'normal' } = turn.context;
+  return {
+    agent,
+    priority,
+    conversationId,
+    turnId,
+    runId: run.id,
+    notBefore: run.notBefore,
+    suspect: isSuspect(turn),
+  };
 }

@@ -7,9 +7,10 @@ import {
 } from '../domain/records.ts';
 import { isInDoubt, type TurnStatus } from '../domain/status.ts';
 import { needsSomeone } from '../machines/owed.ts';
-import type { IndexChange } from '../store/commit.ts';
-import { everyFilter, type Facets, type Listing, memberOf, positionOf } from '../store/listings.ts';
+import type { IndexChange } from '../store/indexes.ts';
+import { everyPrefix, inPhase, type Listing, memberOf, positionOf, prefixOf } from '../store/listings.ts';
 import { schedule, scheduledAs } from '../store/schedules.ts';
+import type { Changed, Diff } from './diff.ts';
 
 // Where each record stands in the indexes, and so what a change of it does to them.
 
@@ -27,95 +28,91 @@ export function phaseOf(status: TurnStatus): string | undefined {
 /** The inbox's one phase: calls that are 'unknown' or in 'conflict'. */
 export const IN_DOUBT = 'in-doubt';
 
-export function indexChanges(before: ConversationState, after: ConversationState): IndexChange[] {
+export function indexChanges({ before, after, turns, calls }: Diff): IndexChange[] {
   const { conversationId, conversation } = after;
   const changes: IndexChange[] = [];
   if (conversation && !before.conversation) {
     const { owner, tenant, createdAt } = conversation.context;
-    changes.push(
-      ...listed('conversations', everyFilter({ owner, tenant }), positionOf(createdAt, 0, [conversationId])),
+    list(
+      changes,
+      'conversations',
+      everyPrefix({ owner, tenant }),
+      positionOf(createdAt, 0, [conversationId]),
+      LISTED,
     );
   }
-  for (const [turnId, turn] of changed(after.turns, before.turns)) {
-    const was = before.turns.get(turnId);
-    changes.push(
-      ...turnSchedules(conversationId, turnId, was, turn),
-      ...turnListings(after, turnId, was, turn),
-    );
+  for (const turn of turns) {
+    scheduleTurn(changes, conversationId, turn);
+    listTurn(changes, after, turn);
   }
-  for (const [callId, call] of changed(after.calls, before.calls)) {
-    const was = before.calls.get(callId);
-    const isListed = was !== undefined && needsSomeone(was);
-    if (needsSomeone(call) === isListed) continue;
-    changes.push(...(isListed ? unlisted(inboxListings(after, was)) : inboxListings(after, call)));
+  for (const { was, is } of calls) {
+    const wasListed = was !== undefined && needsSomeone(was);
+    if (needsSomeone(is) !== wasListed)
+      listCall(changes, after, wasListed ? was : is, wasListed ? undefined : LISTED);
   }
   return changes;
 }
 
-/** The records that a change has replaced. They are immutable, so identity tells. */
-export function changed<Item>(
-  after: ReadonlyMap<string, Item | undefined>,
-  before: ReadonlyMap<string, Item | undefined>,
-): [string, Item][] {
-  const found: [string, Item][] = [];
-  for (const [id, item] of after) if (item && item !== before.get(id)) found.push([id, item]);
-  return found;
-}
-
-function turnSchedules(
+function scheduleTurn(
+  changes: IndexChange[],
   conversationId: string,
-  turnId: string,
-  was: TurnRecord | undefined,
-  turn: TurnRecord,
-) {
-  const member = scheduledAs({ conversationId, turnId });
-  const changes: IndexChange[] = [];
-  const dueAt = turn.context.run?.notBefore;
-  if (dueAt !== was?.context.run?.notBefore)
-    changes.push({ index: schedule.due(turn.context.agent), member, score: dueAt });
-  if (turn.deadline !== was?.deadline)
-    changes.push({ index: schedule.deadlines, member, score: turn.deadline });
-  return changes;
+  { id: turnId, was, is }: Changed<TurnRecord>,
+): void {
+  const { agent, priority, run } = is.context;
+  const scheduleIn = (index: string, score: number | undefined) =>
+    changes.push({ index, member: scheduledAs({ conversationId, turnId }), score });
+  if (run?.notBefore !== was?.context.run?.notBefore)
+    scheduleIn(schedule.due(agent, priority), run?.notBefore);
+  if (is.deadline !== was?.deadline) scheduleIn(schedule.deadlines, is.deadline);
 }
 
-function turnListings(
+function listTurn(
+  changes: IndexChange[],
   state: ConversationState,
-  turnId: string,
-  was: TurnRecord | undefined,
-  turn: TurnRecord,
-) {
-  const [oldPhase, phase] = [was && phaseOf(turnStatusOf(was)), phaseOf(turnStatusOf(turn))];
-  if (was && oldPhase === phase) return [];
+  { id, was, is }: Changed<TurnRecord>,
+): void {
+  const [oldPhase, phase] = [was && phaseOf(turnStatusOf(was)), phaseOf(turnStatusOf(is))];
+  if (was && oldPhase === phase) return;
   const { conversationId, conversation } = state;
-  const { agent, submittedAt } = turn.context;
-  const position = positionOf(submittedAt, turn.spans[0]?.[0] ?? 0, [conversationId, turnId]);
-  const filters = everyFilter({ agent, tenant: conversation?.context.tenant });
-  const inPhase = (name: string | undefined) =>
-    name === undefined
-      ? []
-      : listed(
-          'turns',
-          filters.map((filter) => ({ phase: name, ...filter })),
-          position,
-        );
-  const forGood = was ? [] : listed('turns', [...filters, { conversationId }], position);
-  return [...forGood, ...unlisted(inPhase(oldPhase)), ...inPhase(phase)];
+  const { agent, submittedAt } = is.context;
+  const position = positionOf(submittedAt, is.spans[0]?.[0] ?? 0, [conversationId, id]);
+  const prefixes = everyPrefix({ agent, tenant: conversation?.context.tenant });
+  if (!was) list(changes, 'turns', [...prefixes, prefixOf({ conversationId })], position, LISTED);
+  if (oldPhase) list(changes, 'turns', inPhase(oldPhase, prefixes), position, undefined);
+  if (phase) list(changes, 'turns', inPhase(phase, prefixes), position, LISTED);
 }
 
-function inboxListings({ conversationId, conversation, turns }: ConversationState, call: CallRecord) {
+function listCall(
+  changes: IndexChange[],
+  state: ConversationState,
+  call: CallRecord,
+  score: number | undefined,
+): void {
+  const { conversationId, conversation, turns } = state;
   const { turnId, callId, toolName, proposedAt } = call.context;
-  const facets = { tenant: conversation?.context.tenant, agent: turns.get(turnId)?.context.agent, toolName };
-  const position = positionOf(proposedAt, call.spans[0]?.[0] ?? 0, [conversationId, turnId, callId]);
-  const inDoubt = isInDoubt(callStatusOf(call))
-    ? everyFilter({ tenant: facets.tenant }).map((filter) => ({ phase: IN_DOUBT, ...filter }))
-    : [];
-  return listed('inbox', [...everyFilter(facets), { conversationId }, ...inDoubt], position);
+  const { agent, requester } = turns.get(turnId)?.context ?? {};
+  const tenant = conversation?.context.tenant;
+  const prefixes = [...everyPrefix({ tenant, agent, toolName }), prefixOf({ conversationId })];
+  if (requester !== undefined) prefixes.push(prefixOf({ requester }));
+  if (isInDoubt(callStatusOf(call))) prefixes.push(...inPhase(IN_DOUBT, everyPrefix({ tenant })));
+  list(
+    changes,
+    'inbox',
+    prefixes,
+    positionOf(proposedAt, call.spans[0]?.[0] ?? 0, [conversationId, turnId, callId]),
+    score,
+  );
 }
 
-function listed(index: Listing, filters: Facets[], position: string): IndexChange[] {
-  return filters.map((filter) => ({ index, member: memberOf(filter, position), score: 0 }));
-}
+/** A listing is ordered by its members alone. */
+const LISTED = 0;
 
-function unlisted(changes: IndexChange[]): IndexChange[] {
-  return changes.map(({ index, member }) => ({ index, member, score: undefined }));
+function list(
+  changes: IndexChange[],
+  index: Listing,
+  prefixes: string[],
+  position: string,
+  score: number | undefined,
+): void {
+  for (const prefix of prefixes) changes.push({ index, member: memberOf(prefix, position), score });
 }

@@ -4,7 +4,8 @@ import type { ConversationState, RecordIds } from '../domain/records.ts';
 import { advance, elapse, type Moment } from '../machines/advance.ts';
 import type { Advance } from '../machines/draft.ts';
 import { namedBy, workingSet } from '../machines/owed.ts';
-import { encodeEntry } from '../store/codec.ts';
+import { encodeEntry, type StoredEntry } from '../store/codec.ts';
+import { uniqueId } from '../store/keys.ts';
 
 /** Past this, the remaining commands wait for the next commit. */
 const COMMIT_CHARS = 8 * 1024 * 1024;
@@ -16,7 +17,7 @@ export interface Judged {
   /** One for each of the first commands; the others did not fit. */
   verdicts: Verdict[];
   entries: Entry[];
-  encoded: string[];
+  encoded: StoredEntry[];
 }
 
 /**
@@ -27,15 +28,17 @@ export function judge(start: ConversationState, commands: Command[], moment: Mom
   const judged: Judged = { state: start, verdicts: [], entries: [], encoded: [] };
   let chars = 0;
   function keep(next: Advance): Advance {
-    const encoded = next.entries.map(encodeEntry);
-    chars += encoded.reduce((sum, text) => sum + text.length, 0);
+    for (const entry of next.entries) {
+      const text = encodeEntry(entry, judged.entries.length === 0 ? uniqueId() : undefined);
+      chars += text.length;
+      judged.entries.push(entry);
+      judged.encoded.push({ entry, text, isSealed: false });
+    }
     judged.state = next.state;
-    judged.entries.push(...next.entries);
-    judged.encoded.push(...encoded);
     return next;
   }
 
-  keep(elapse(start, moment.now));
+  keep(elapse(start, moment.now, moment.paused));
   for (const command of commands) {
     if (chars > COMMIT_CHARS || !canJudge(judged.state, command)) break;
     try {

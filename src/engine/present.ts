@@ -8,17 +8,28 @@ import { allOf, hasLoaded } from './judge.ts';
 /** A conversation as it stands now. Its `entries` follow from deadlines that have passed, and are not stored yet. */
 export interface Present extends Applied {
   isProjected?: boolean;
+  /** Its entries are to come from Redis, even those that this process remembers. */
+  isFresh?: boolean;
+  /** For a view of the past: the entry before which it ends. */
+  until?: number;
 }
 
 /** Reads never write, so a deadline that no worker has applied is applied to the copy that was read. */
-export async function readPresent(store: Store, conversationId: string, ids: RecordIds): Promise<Present> {
-  let state: ConversationState = await store.records.read(conversationId, ids);
+export async function readPresent(
+  store: Store,
+  conversationId: string,
+  ids: RecordIds,
+  memo?: 'with memo',
+): Promise<Present> {
+  const isFresh = !memo;
+  let state: ConversationState = await store.records.read(conversationId, ids, memo);
   const deadline = Math.min(...[...state.turns.values()].map((turn) => turn?.deadline ?? Infinity));
-  if (deadline === Infinity || deadline > (await store.clock.freshNow())) return { state, entries: [] };
+  if (deadline === Infinity || deadline > (await store.clock.freshNow()))
+    return { state, entries: [], isFresh };
 
   for (let wanted = ids; !hasLoaded(state, workingSet(state));) {
     wanted = allOf([wanted, workingSet(state)]);
     state = await store.records.read(conversationId, wanted);
   }
-  return { ...elapse(state, store.clock.now()), isProjected: true };
+  return { ...elapse(state, store.clock.now()), isProjected: true, isFresh };
 }

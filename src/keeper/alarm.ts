@@ -12,7 +12,7 @@ export class Alarm {
   readonly #timer: NodeJS.Timeout | undefined;
   #reminder: NodeJS.Timeout | undefined;
   #store: Store | undefined;
-  #unlisten: (() => void) | undefined;
+  readonly #unlisteners: (() => void)[] = [];
   #hasRung = false;
   #hasRead = false;
   #isStopped = false;
@@ -28,14 +28,17 @@ export class Alarm {
     this.#store = store;
     if (this.#signal?.aborted) return this.stop();
     this.#signal?.addEventListener('abort', this.stop);
-    const listening = store.wakeups.listen(topic, (wakeup) => {
-      if (matters(wakeup)) this.#ring();
-    });
-    await this.#unlessStopped(
-      listening.then((unlisten) => {
-        this.#unlisten = unlisten;
-        if (this.#isStopped) unlisten();
+    await this.keep(
+      store.wakeups.listen(topic, (wakeup) => {
+        if (matters(wakeup)) this.ring();
       }),
+    );
+  }
+
+  /** Waits until a listener is in place, and removes it on `stop`. */
+  async keep(listening: Promise<() => void>): Promise<void> {
+    await this.#unlessStopped(
+      listening.then((unlisten) => (this.#isStopped ? unlisten() : this.#unlisteners.push(unlisten))),
     );
   }
 
@@ -45,14 +48,12 @@ export class Alarm {
 
   ringIn(ms: number): void {
     clearTimeout(this.#reminder);
-    if (!this.#isStopped)
-      this.#reminder = setTimeout(this.#ring, Math.min(Math.max(ms, 1), LONGEST_TIMER_MS));
+    if (!this.#isStopped) this.#reminder = setTimeout(this.ring, Math.min(Math.max(ms, 1), LONGEST_TIMER_MS));
   }
 
   /** Once a first read has worked, an outage is waited out. Gives undefined if there is nothing to go by. */
   async read<Value>(read: () => Promise<Value>): Promise<Value | undefined> {
     if (this.#isStopped) return undefined;
-    this.#hasRung = false;
     try {
       const value = await this.#unlessStopped(read());
       this.#hasRead = true;
@@ -68,6 +69,7 @@ export class Alarm {
   /** False once stopped. */
   async rings(): Promise<boolean> {
     if (!this.#hasRung && !this.#isStopped) await new Promise<void>((resolve) => (this.#wake = resolve));
+    this.#hasRung = false;
     return !this.#isStopped;
   }
 
@@ -79,7 +81,7 @@ export class Alarm {
     });
   }
 
-  readonly #ring = (): void => {
+  readonly ring = (): void => {
     this.#hasRung = true;
     this.#wake();
   };
@@ -89,7 +91,7 @@ export class Alarm {
     clearTimeout(this.#timer);
     clearTimeout(this.#reminder);
     this.#signal?.removeEventListener('abort', this.stop);
-    this.#unlisten?.();
+    for (const unlisten of this.#unlisteners.splice(0)) unlisten();
     this.#giveUp();
     this.#wake();
   };

@@ -1,15 +1,21 @@
 import type { Logger } from 'pino';
 import { z } from 'zod';
 import { agentSchema } from '../domain/agent.ts';
+import { spanMs } from '../domain/approval.ts';
 import { resolveOutcomeSchema } from '../domain/facts.ts';
 import { copyJson, type Json, jsonFlaw } from '../domain/json.ts';
 import { type Limits, limitsSchema, overLimit } from '../domain/limits.ts';
 import { isBlankText, type UserPart, userPartSchema } from '../domain/messages.ts';
+import { noticeTypes } from '../domain/notices.ts';
 import { count, functionOf, optionsOf, timerMs, tooLarge } from '../domain/options.ts';
 import type { Person } from '../domain/refs.ts';
 import { turnStatuses } from '../domain/status.ts';
+import type { Retention } from '../engine/retention.ts';
 import type { RedisSource } from '../store/connection.ts';
 import { LISTING_CURSOR } from '../store/listings.ts';
+import type { NoticeHandler } from './subscriber.ts';
+import type { ImportReport } from './transfer/lines.ts';
+import { plainMessageSchema } from './transfer/plain-messages.ts';
 
 // What callers may pass.
 
@@ -18,6 +24,8 @@ const wellFormed = z
   .string()
   .min(1)
   .refine((text) => text.isWellFormed(), 'Expected no half of a surrogate pair');
+
+const progressOf = <Done>() => functionOf<(done: Done) => void>().optional();
 
 export const keeperOptionsSchema = optionsOf({
   redis: z
@@ -34,6 +42,7 @@ export const keeperOptionsSchema = optionsOf({
     )
     .default('fsync'),
   limits: limitsSchema.prefault({}),
+  retention: optionsOf({ idleMs: spanMs, archive: functionOf<Retention['archive']>().optional() }).optional(),
   clockAheadMs: functionOf<() => number>().optional(),
   logger: z
     .custom<Logger>((value) => isObject(value) && 'warn' in value, 'Expected a pino logger')
@@ -57,11 +66,11 @@ export function schemasFor(limits: Limits) {
       context.addIssue(tooLarge(`It is ${bytes} bytes, ${overLimit(limits, limit)}`));
   };
 
-  const json = (limit: keyof Limits) =>
+  const json = (limit: keyof Limits, extraDepth = 0) =>
     z
       .unknown()
       .superRefine((value, context) => {
-        const flaw = jsonFlaw(value, limits.jsonDepth);
+        const flaw = jsonFlaw(value, limits.jsonDepth + extraDepth);
         if (!flaw) atMost(limit)(value, context);
         else if (flaw === 'too_deep')
           context.addIssue(tooLarge(`It is circular, or nested ${overLimit(limits, 'jsonDepth')}`));
@@ -117,6 +126,7 @@ export function schemasFor(limits: Limits) {
       context: json('messageBytes').optional(),
       by: by.optional(),
       whenBusy: z.enum(['queue', 'reject', 'replace', 'interrupt']).optional(),
+      priority: z.enum(['normal', 'low']).optional(),
       replaces: id.optional(),
       after: id.nullable().optional(),
     }),
@@ -152,12 +162,41 @@ export function schemasFor(limits: Limits) {
       "An output goes with the outcome 'succeeded' only",
     ),
     history: optionsOf({ lastTurns: z.int().min(0).optional() }).prefault({}),
-    inbox: optionsOf({ ...ofTurns, toolName: id.optional(), inDoubt: z.boolean().optional() }).prefault({}),
+    inbox: optionsOf({
+      ...ofTurns,
+      toolName: id.optional(),
+      requester: id.optional(),
+      inDoubt: z.boolean().optional(),
+    }).prefault({}),
     turns: optionsOf({ ...ofTurns, status: z.array(z.enum(turnStatuses)).optional() }).prefault({}),
     conversations: optionsOf({ ...paged, owner: id.optional() }).prefault({}),
     watch: optionsOf({ after: z.string().optional(), signal }).prefault({}),
     watchInbox: optionsOf({ tenant: id.optional(), signal }).prefault({}),
-    audit: optionsOf({ conversationId: id.optional() }).prefault({}),
+    audit: optionsOf({ conversationId: id.optional(), onProgress: progressOf<number>() }).prefault({}),
+    deletion: optionsOf({ by: by.optional(), force: z.boolean().optional() }).prefault({}),
+    prune: optionsOf({
+      idleMs: z.number().min(0),
+      dryRun: z.boolean().optional(),
+      onProgress: progressOf<number>(),
+    }),
+    subscription: optionsOf({ types: z.array(z.enum(noticeTypes)).min(1) }),
+    handler: functionOf<NoticeHandler>(),
+    exportLines: optionsOf({ tenant: id.optional(), owner: id.optional() }).prefault({}),
+    importLines: optionsOf({ onProgress: progressOf<ImportReport>() }).prefault({}),
+    // An export wraps each payload in a few levels of its own.
+    imported: json('importBytes', 8),
+    plainConversation: z.object({
+      conversationId: id,
+      agent: id.default('imported'),
+      owner: id.optional(),
+      tenant: id.optional(),
+      messages: z.array(
+        plainMessageSchema.refine(
+          ({ turnId }) => id.optional().safeParse(turnId).success,
+          'Its turnId is no valid id',
+        ),
+      ),
+    }),
     close: optionsOf({ force: z.boolean().optional() }).prefault({}),
     worker: optionsOf({
       agents: z

@@ -2,6 +2,7 @@ import type { TurnCommand } from '../domain/commands.ts';
 import { activeTrace, traced } from '../domain/trace.ts';
 import type { Applied } from '../engine/actor.ts';
 import type { Engine } from '../engine/engine.ts';
+import type { Retention } from '../engine/retention.ts';
 import type { Store } from '../store/store.ts';
 import type { Schemas } from './arguments.ts';
 
@@ -10,6 +11,7 @@ export interface Core {
   engine: Engine;
   store: Store;
   schemas: Schemas;
+  retention: Retention | undefined;
 }
 
 /** A caller's command, in a span of the caller's trace. A turn's later spans join that of its submit. */

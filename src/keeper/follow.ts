@@ -3,19 +3,22 @@ import { parse } from '../domain/options.ts';
 import type { TurnRef } from '../domain/refs.ts';
 import type { Turn } from '../domain/views.ts';
 import { hasEnded, isAtRest } from '../engine/engine.ts';
-import { PAGE } from '../store/journal.ts';
 import type { Store } from '../store/store.ts';
 import { topic } from '../store/wakeups.ts';
-import { decodeCursor, foreignCursor } from '../views/cursor.ts';
-import { Follower } from '../views/follower.ts';
+import { decodeCursor } from '../views/cursor.ts';
 import { Alarm } from './alarm.ts';
 import type { Core } from './core.ts';
+import { eventsOf } from './events.ts';
 import { projectTurn, readTurn, turnIn } from './project.ts';
 import type { WaitOptions, WatchOptions } from './types.ts';
 
 // A wakeup is a hint. Whoever waits subscribes, then reads, and reads again each time it is woken.
 
-export async function wait({ store, schemas }: Core, turn: TurnRef, options?: WaitOptions): Promise<Turn> {
+export async function wait(
+  { engine, store, schemas }: Core,
+  turn: TurnRef,
+  options?: WaitOptions,
+): Promise<Turn> {
   const ref = parse(schemas.turnRef, turn, 'turn');
   const { until, timeoutMs, signal } = parse(schemas.wait, options, 'options');
   const isDone = until === 'ended' ? hasEnded : isAtRest;
@@ -28,9 +31,9 @@ export async function wait({ store, schemas }: Core, turn: TurnRef, options?: Wa
     );
     do {
       const view = await alarm.read(async () => {
-        const present = await readTurn(store, ref);
+        const present = await readTurn(store, ref, 'with memo');
         const record = turnIn(present, ref.turnId);
-        if (isDone(record)) return projectTurn(store, present, ref.turnId);
+        if (isDone(record)) return projectTurn(engine.services, present, ref.turnId);
         // With no worker running, nothing announces that a deadline has passed.
         if (record.deadline !== undefined) alarm.ringIn(record.deadline - store.clock.now());
         return undefined;
@@ -50,16 +53,10 @@ export async function wait({ store, schemas }: Core, turn: TurnRef, options?: Wa
 
 export function watch({ store, schemas }: Core, conversationId: string, options?: WatchOptions) {
   parse(schemas.id, conversationId, 'conversationId');
-  const { after = '0.0', signal } = parse(schemas.watch, options, 'options');
-  const start = decodeCursor(after);
+  const { after, signal } = parse(schemas.watch, options, 'options');
+  const start = after === undefined ? undefined : { cursor: after, ...decodeCursor(after) };
   const alarm = new Alarm({ signal });
-
-  return untilStopped(store, alarm, async function* () {
-    await alarm.listen(store, topic.conversation(conversationId), () => true);
-    const length = await alarm.read(() => store.journal.length(conversationId));
-    if (start.entry > (length ?? Infinity)) throw foreignCursor(after);
-    yield* follow(store, conversationId, new Follower(start), alarm);
-  });
+  return untilStopped(store, alarm, () => eventsOf(store, conversationId, start, alarm));
 }
 
 export function watchInbox({ store, schemas }: Core, options?: unknown) {
@@ -95,29 +92,4 @@ function untilStopped<Item>(store: Store, alarm: Alarm, items: () => AsyncIterab
     return finish(value);
   };
   return iterator;
-}
-
-async function* follow(store: Store, conversationId: string, follower: Follower, alarm: Alarm) {
-  let live = { stepEntry: follower.stepEntry, batchesRead: 0 };
-  let isBehind: boolean;
-  do {
-    const { nextEntry, stepEntry } = follower;
-    if (stepEntry !== live.stepEntry) live = { stepEntry, batchesRead: 0 };
-    // Text first, so that any fact written before it is among those read.
-    const [batches = [], entries = []] =
-      (await alarm.read(() =>
-        Promise.all([
-          stepEntry === undefined ? [] : store.liveTexts.read(conversationId, stepEntry, live.batchesRead),
-          store.journal.readOn(conversationId, nextEntry),
-        ]),
-      )) ?? [];
-    for (const entry of entries) yield* follower.entry(entry);
-
-    const isSameStep = follower.stepEntry === stepEntry;
-    if (isSameStep && entries.length < PAGE) {
-      yield* follower.text(batches.flat());
-      live.batchesRead += batches.length;
-    }
-    isBehind = entries.length === PAGE || (!isSameStep && follower.stepEntry !== undefined);
-  } while (isBehind || (await alarm.rings()));
 }

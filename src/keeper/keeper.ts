@@ -11,7 +11,12 @@ import { answer, approve, decide, deny, resolve, revoke, revokeGrant } from './c
 import type { Core } from './core.ts';
 import { wait, watch, watchInbox } from './follow.ts';
 import { inbox, listConversations, listTurns } from './lists.ts';
+import { deleteConversation, pause, prune, resume, unsubscribe } from './operations.ts';
 import { getCall, getConversation, getTurn, history } from './reads.ts';
+import { queues, stats } from './stats.ts';
+import { startSubscriber, type Subscriber } from './subscriber.ts';
+import { exportConversation, importConversation } from './transfer/conversations.ts';
+import { exportLines, importLines } from './transfer/lines.ts';
 import { cancel, retry, submit } from './turns.ts';
 import type { Keeper, KeeperOptions } from './types.ts';
 
@@ -23,6 +28,7 @@ export async function createKeeper(options?: KeeperOptions): Promise<Keeper> {
     namespace,
     durability,
     limits,
+    retention,
     clockAheadMs,
   } = parse(keeperOptionsSchema, options, 'options');
 
@@ -30,14 +36,14 @@ export async function createKeeper(options?: KeeperOptions): Promise<Keeper> {
   const { queueConnection, keys, clock } = store;
   const jobs = new Jobs({
     connection: queueConnection.redis,
-    prefix: keys.queuePrefix,
+    prefix: keys.named('bull'),
     logger,
     now: () => clock.now(),
   });
   const engine = new Engine({ store, jobs, limits, logger });
-  const core: Core = { engine, store, schemas: schemasFor(limits) };
+  const core: Core = { engine, store, retention, schemas: schemasFor(limits) };
 
-  const workers = new Set<Worker>();
+  const running = new Set<Worker | Subscriber>();
   const underWay = new Set<Promise<unknown>>();
   let closed: Promise<void> | undefined;
 
@@ -57,8 +63,15 @@ export async function createKeeper(options?: KeeperOptions): Promise<Keeper> {
       return writing;
     };
 
+  /** A worker or a subscriber ends with its keeper. */
+  async function keep(part: Worker | Subscriber) {
+    if (closed) throw await part.close().then(keeperClosed);
+    running.add(part);
+    return { close: () => part.close().finally(() => running.delete(part)) };
+  }
+
   async function close(): Promise<void> {
-    await Promise.all([...workers].map((worker) => worker.close()));
+    await Promise.all([...running].map((part) => part.close()));
     await Promise.allSettled(underWay);
     await jobs.close();
     store.close();
@@ -86,17 +99,35 @@ export async function createKeeper(options?: KeeperOptions): Promise<Keeper> {
     inbox: read(inbox),
     listTurns: read(listTurns),
     listConversations: read(listConversations),
-    audit: async (scope) => audit(store, parse(core.schemas.audit, scope, 'options').conversationId),
+    audit: async (scope) => audit(store, parse(core.schemas.audit, scope, 'options')),
+    stats: read(stats),
+    queues: read(queues),
+    exportConversation: read(exportConversation),
+    exportLines: read(exportLines),
+    importConversation: (conversation) => write(importConversation)(conversation).then(() => {}),
+    importLines: read(importLines),
+    deleteConversation: write(deleteConversation),
+    prune: read(prune),
+    pause: write(pause),
+    resume: write(resume),
+    unsubscribe: write(unsubscribe),
+    async subscribe(name, subscription, handler) {
+      const { schemas } = core;
+      const { types } = parse(schemas.subscription, subscription, 'options');
+      return keep(
+        await startSubscriber(
+          engine.services,
+          parse(schemas.id, name, 'name'),
+          types,
+          parse(schemas.handler, handler, 'handler'),
+        ),
+      );
+    },
     async startWorker(workerOptions) {
       parse(core.schemas.worker, workerOptions, 'options');
       await store.checkDurability();
-      const worker = await startWorker(engine, workerOptions);
-      if (closed) throw await worker.close().then(keeperClosed);
-      workers.add(worker);
-      return { close: () => worker.close().finally(() => workers.delete(worker)) };
+      return keep(await startWorker(engine, workerOptions, retention));
     },
-    queues: async () =>
-      [...new Set((await store.roster.present()).map(({ name }) => name))].map((name) => jobs.queue(name)),
     checkDurability: () => store.checkDurability(),
     async close(how) {
       if (parse(core.schemas.close, how, 'options').force) store.close();

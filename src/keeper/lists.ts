@@ -22,12 +22,17 @@ export async function inbox(core: Core, filter: unknown): Promise<Page<Call>> {
     agent,
     toolName,
     inDoubt,
+    requester,
     ...request
   } = parse(core.schemas.inbox, filter, 'filter');
-  const facets = { tenant, agent, toolName };
-  const filters = [
-    only !== undefined ? { conversationId: only } : inDoubt ? { phase: IN_DOUBT, tenant } : facets,
-  ];
+  const facets = { tenant, agent, toolName, requester };
+  // The narrowest listing says where to look, and the other facets are matched after.
+  const narrowest = (): Facets => {
+    if (only !== undefined) return { conversationId: only };
+    if (requester !== undefined) return { requester };
+    return inDoubt ? { phase: IN_DOUBT, tenant } : facets;
+  };
+  const filters = [narrowest()];
   return pageOf(core, 'inbox', filters, request, async ([conversationId = '', turnId = '', callId = '']) => {
     const present = await readCall(store, { conversationId, turnId, callId });
     const record = present.state.calls.get(callId);
@@ -54,7 +59,7 @@ export async function listTurns(core: Core, filter: unknown): Promise<Page<Turn>
     const turn = turnIn(present, turnId);
     const found = { tenant: present.state.conversation?.context.tenant, agent: turn.context.agent };
     const isWanted = matches(facets, found) && (status?.includes(turnStatusOf(turn)) ?? true);
-    return isWanted ? projectTurn(store, present, turnId) : undefined;
+    return isWanted ? projectTurn(core.engine.services, present, turnId) : undefined;
   });
 }
 

@@ -17,9 +17,9 @@ import {
   turnIn,
 } from './project.ts';
 
-export async function getTurn({ store, schemas }: Core, turn: TurnRef): Promise<Turn> {
+export async function getTurn({ engine, store, schemas }: Core, turn: TurnRef): Promise<Turn> {
   const ref = parse(schemas.turnRef, turn, 'turn');
-  return projectTurn(store, await readTurn(store, ref), ref.turnId);
+  return projectTurn(engine.services, await readTurn(store, ref), ref.turnId);
 }
 
 export async function history(
@@ -29,7 +29,7 @@ export async function history(
 ): Promise<Message[]> {
   parse(schemas.id, conversationId, 'conversationId');
   const { lastTurns = Infinity } = parse(schemas.history, options, 'options');
-  const state = await store.records.read(conversationId, { turnIds: [], callIds: [] });
+  const state = await store.records.read(conversationId);
   // A deadline may have ended the turn that owns the conversation.
   const turnIds = state.conversation?.context.turnIds.slice(0, 1) ?? [];
   const present =
@@ -37,7 +37,7 @@ export async function history(
       ? await readPresent(store, conversationId, { turnIds, callIds: [] })
       : { state, entries: [] };
   const before = present.state.version - present.entries.length;
-  const read = (spans: Spans) => store.journal.readSpans(conversationId, spans);
+  const read = (spans: Spans) => store.journal.readSpans(present.state, spans);
   const transcript = await recentTranscript(conversationId, read, present.entries, {
     turns: lastTurns,
     before,

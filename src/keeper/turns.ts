@@ -47,5 +47,5 @@ export async function retry(core: Core, turn: TurnRef, options: unknown): Promis
 }
 
 async function command(core: Core, conversationId: string, order: TurnCommand): Promise<Turn> {
-  return projectTurn(core.store, await apply(core, conversationId, order), order.turnId);
+  return projectTurn(core.engine.services, await apply(core, conversationId, order), order.turnId);
 }

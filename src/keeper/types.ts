@@ -1,16 +1,21 @@
 import type { Logger } from 'pino';
-import type { AuditReport } from '../audit/problem.ts';
-import type { WhenBusy } from '../domain/commands.ts';
+import type { AuditOptions, AuditReport } from '../audit/problem.ts';
+import type { Priority, WhenBusy } from '../domain/commands.ts';
 import type { Json } from '../domain/json.ts';
 import type { Limits } from '../domain/limits.ts';
 import type { Message, UserPart } from '../domain/messages.ts';
+import type { Notice } from '../domain/notices.ts';
 import type { CallRef, Principal, TurnRef } from '../domain/refs.ts';
 import type { TurnStatus } from '../domain/status.ts';
 import type { Call, Conversation, KeeperEvent, Page, PageOptions, Turn } from '../domain/views.ts';
+import type { Pruned, Retention } from '../engine/retention.ts';
 import type { AgentQueue } from '../queues/jobs.ts';
 import type { RedisSource } from '../store/connection.ts';
 import type { Durability } from '../store/durability.ts';
 import type { Worker, WorkerOptions } from '../worker/worker.ts';
+import type { Stats } from './stats.ts';
+import type { NoticeHandler, Subscriber } from './subscriber.ts';
+import type { Chunks, ImportReport } from './transfer/lines.ts';
 
 export interface KeeperOptions {
   /** Default: REDIS_URL, else redis://127.0.0.1:6379. A client passed in is copied, and never closed. */
@@ -20,6 +25,8 @@ export interface KeeperOptions {
   /** What an acknowledged write survives. Default 'fsync'. */
   durability?: Durability;
   limits?: Partial<Limits>;
+  /** Workers delete conversations idle this long, through `archive` if given. Default: keep everything. */
+  retention?: Retention;
   /** Default: warnings and errors, to stderr. */
   logger?: Logger;
   /** For tests: how far ahead of Redis's clock deadlines are judged. `createTestKeeper` sets it. */
@@ -38,6 +45,8 @@ export interface Submission {
   by?: Principal;
   /** If a turn is live: wait in order (the default), be refused, cancel it, or cut it short. */
   whenBusy?: WhenBusy;
+  /** 'low' yields to the agent's other turns, for batches. */
+  priority?: Priority;
   /** Regenerate, or edit a message: that turn and the later ones leave history. */
   replaces?: string;
   /** Refuse with 'stale' unless this is the conversation's newest turn (null: it has none). */
@@ -87,11 +96,13 @@ export interface InboxFilter extends PageOptions {
   agent?: string;
   toolName?: string;
   conversationId?: string;
+  /** Whoever submitted the call's turn. */
+  requester?: string;
   /** Only those that are 'unknown' or in 'conflict'. */
   inDoubt?: boolean;
 }
 
-export interface TurnFilter extends Omit<InboxFilter, 'toolName' | 'inDoubt'> {
+export interface TurnFilter extends Omit<InboxFilter, 'toolName' | 'requester' | 'inDoubt'> {
   status?: TurnStatus[];
 }
 
@@ -105,6 +116,13 @@ export interface WatchOptions {
   after?: string;
   /** Ends the iteration. */
   signal?: AbortSignal;
+}
+
+export interface PruneOptions {
+  idleMs: number;
+  /** Only count. */
+  dryRun?: boolean;
+  onProgress?(this: void, conversations: number): void;
 }
 
 export interface Keeper {
@@ -146,6 +164,28 @@ export interface Keeper {
   /** Resumes a conversation's newest turn, if it failed, from its last finished step. */
   retry(turn: TurnRef, options?: { by?: Principal }): Promise<Turn>;
 
+  /** 'busy' while a turn is live or a call is in doubt, unless forced. Deleting what is not there succeeds. */
+  deleteConversation(conversationId: string, options?: { by?: Principal; force?: boolean }): Promise<void>;
+  /** Deletes idle conversations as `retention` does, through its `archive` if it has one. */
+  prune(options: PruneOptions): Promise<Pruned>;
+  exportConversation(conversationId: string): Promise<Json>;
+  /** Takes an export, or plain messages from another system. Runs nothing; repeating it changes nothing. */
+  importConversation(conversation: Json): Promise<void>;
+  /** JSON Lines, each with its line break. */
+  exportLines(filter?: { tenant?: string; owner?: string }): AsyncIterable<string>;
+  /** Takes JSON Lines in chunks of any size, such as a file's read stream. A bad line is skipped, and named. */
+  importLines(
+    source: Chunks,
+    options?: { onProgress?(this: void, report: ImportReport): void },
+  ): Promise<ImportReport>;
+  /** Once it resolves, no new model step or dispatch starts for this agent on any worker. */
+  pause(agent: string): Promise<void>;
+  resume(agent: string): Promise<void>;
+  /** Durable from this call on, across all conversations, at least once, shared among the processes that use one name. */
+  subscribe(name: string, options: { types: Notice['type'][] }, handler: NoticeHandler): Promise<Subscriber>;
+  /** Ends a subscription for every process, and drops its undelivered notices. */
+  unsubscribe(name: string): Promise<void>;
+
   // Reads never write.
   getTurn(turn: TurnRef): Promise<Turn>;
   /** With the JSON Schema of its tool's input, if the call needed approval. */
@@ -164,7 +204,9 @@ export interface Keeper {
   /** A hint to read the inbox again: once at the start, and whenever it may have changed since the last. */
   watchInbox(options?: { tenant?: string; signal?: AbortSignal }): AsyncIterable<void>;
   /** Checks the stored facts against the promises, in one conversation or in all. */
-  audit(options?: { conversationId?: string }): Promise<AuditReport>;
+  audit(options?: AuditOptions): Promise<AuditReport>;
+  /** Workers, backlog, memory, and what needs attention. */
+  stats(): Promise<Stats>;
 
   /** Each worker also runs the reconciler for its agents. */
   startWorker(options: WorkerOptions): Promise<Worker>;

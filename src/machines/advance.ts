@@ -11,14 +11,16 @@ export interface Moment {
   /** By Redis's clock. */
   now: number;
   limits: Limits;
+  /** Agents for which no step and no attempt may start. */
+  paused?: ReadonlySet<string>;
 }
 
 /** Applies the deadlines that have passed. Every write begins with this, and reads project it. */
-export function elapse(state: ConversationState, now: number): Advance {
+export function elapse(state: ConversationState, now: number, paused?: ReadonlySet<string>): Advance {
   const turnId = state.conversation?.context.turnIds[0];
   const turn = owningTurn(state);
   if (turnId === undefined || !turn || (turn.deadline ?? Infinity) > now) return { state, entries: [] };
-  const draft = new Draft(state, now);
+  const draft = new Draft(state, now, paused);
   for (const call of draft.stepCalls(turnId)) {
     if (deadlineOf(call) <= now) draft.tellCall(call.context.callId, { type: 'expire' });
   }
@@ -29,7 +31,7 @@ export function elapse(state: ConversationState, now: number): Advance {
 /** Puts one command to the machines, after `elapse`. Pure; a refusal is thrown as a KeeperError. */
 export function advance(state: ConversationState, command: Command, moment: Moment): Advance {
   const { conversationId, conversation } = state;
-  const draft = new Draft(state, moment.now);
+  const draft = new Draft(state, moment.now, moment.paused);
   const tenant = 'by' in command ? command.by?.tenant : undefined;
   const isForeign =
     conversation !== undefined && tenant !== undefined && tenant !== conversation.context.tenant;
@@ -100,7 +102,7 @@ function submit(draft: Draft, command: Submit & { turnId: string }, { now, limit
 
   draft.conversation ??= {
     value: 'idle',
-    context: { createdAt: now, owner: by?.id, tenant: by?.tenant, turnIds: [] },
+    context: { createdAt: now, owner: by?.id, tenant: command.tenant ?? by?.tenant, turnIds: [] },
   };
   const positionOf = (id: string) => draft.turn(id).spans[0]?.[0] ?? 0;
   const dropped =
@@ -114,6 +116,7 @@ function submit(draft: Draft, command: Submit & { turnId: string }, { now, limit
       contentHash,
       submittedAt: now,
       requester: by?.id,
+      priority: command.priority === 'low' ? 'low' : undefined,
       trace: command.trace,
       step: 0,
       callIds: [],
@@ -129,9 +132,10 @@ function submit(draft: Draft, command: Submit & { turnId: string }, { now, limit
 function report(draft: Draft, { turnId, event }: Report & { turnId: string }, { now }: Moment): void {
   const isOfStep = (callId: string) => draft.turn(turnId).context.callIds.includes(callId);
   if ('callId' in event) {
-    // No call runs while its step streams.
-    if (isOfStep(event.callId) && !turnChart.has(draft.turn(turnId), 'streaming'))
-      draft.tellCall(event.callId, event);
+    // No call runs while its step streams, or its agent is paused.
+    const mustWait =
+      turnChart.has(draft.turn(turnId), 'streaming') || (event.type === 'dispatch' && draft.isPaused(turnId));
+    if (isOfStep(event.callId) && !mustWait) draft.tellCall(event.callId, event);
     return;
   }
   draft.tellTurn(turnId, event);

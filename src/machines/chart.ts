@@ -1,14 +1,7 @@
-import {
-  type AnyActorScope,
-  type AnyMachineSnapshot,
-  type AnyStateMachine,
-  createActor,
-  createMachine,
-  pathToStateValue,
-  type StateValue,
-} from 'xstate';
+import { type AnyMachineSnapshot, type AnyStateMachine, pathToStateValue } from 'xstate';
 import { KeeperError, quote } from '../domain/errors.ts';
 import type { Effect } from './effects.ts';
+import { type Args, type Step, Routes } from './routes.ts';
 
 /** A snapshot as it is stored. `value` is the state's path, such as 'active.generating.streaming'. */
 export interface Stored<Context> {
@@ -17,44 +10,55 @@ export interface Stored<Context> {
 }
 
 /** Runs a machine as a pure function over stored snapshots. */
-export class Chart<Context, Event extends { type: string }, Tag extends string = never> {
+export class Chart<Context extends object, Event extends { type: string }, Tag extends string = never> {
   readonly machine: AnyStateMachine;
-  readonly #resolved = new Map<string, AnyMachineSnapshot>();
+  readonly #routes: Routes;
+  readonly #tags = new Map<string, Set<string>>();
 
   constructor(machine: AnyStateMachine) {
     this.machine = machine;
+    this.#routes = new Routes(machine);
     for (const value of leafStates(machine.root)) {
-      this.#resolved.set(
-        value,
-        machine.resolveState({ value: pathToStateValue(value.split('.')), context: {} }),
-      );
+      const snapshot: AnyMachineSnapshot = machine.resolveState({
+        value: pathToStateValue(value.split('.')),
+        context: {},
+      });
+      this.#tags.set(value, snapshot.tags);
     }
   }
 
   get states(): string[] {
-    return [...this.#resolved.keys()];
+    return [...this.#tags.keys()];
   }
 
   has(stored: Stored<Context>, tag: Tag): boolean {
-    return this.#resolve(stored.value).tags.has(tag);
+    return this.#tagsOf(stored.value).has(tag);
   }
 
   send({ value, context }: Stored<Context>, event: Event): Stored<Context> & { effects: Effect[] } {
-    const effects: Effect[] = (collected = []);
-    // XState copies a snapshot before it changes one, so each state's can be lent any context.
-    const before = this.#resolve(value);
-    before.context = context;
-    const after = this.machine.transition(before, event, scope) as AnyMachineSnapshot;
+    this.#tagsOf(value);
+    const args: Args = { context, event };
+    const effects: Effect[] = [];
+    let step: Step = this.#routes.first(value, event.type);
+    while (step.kind !== 'end') {
+      if (step.kind === 'guard') {
+        step = step.holds(args, step.params) ? step.ifSo() : step.ifNot();
+        continue;
+      }
+      if (step.kind === 'assign') args.context = { ...args.context, ...step.change(args) };
+      else effects.push({ type: step.type, params: step.paramsOf(args) } as Effect);
+      step = step.next;
+    }
     // XState drops an event that nothing handles. Here each one moves, refuses or is a declared no-op.
-    if (after === before && effects.length === 0) {
+    if (step.value === value && args.context === context && effects.length === 0) {
       throw new Error(`The ${this.machine.id} machine has no rule for ${event.type} in ${value}`);
     }
-    return { value: pathOf(after.value as StateValue), context: after.context as Context, effects };
+    return { value: step.value, context: args.context as Context, effects };
   }
 
-  #resolve(value: string): AnyMachineSnapshot {
-    const snapshot = this.#resolved.get(value);
-    if (snapshot) return snapshot;
+  #tagsOf(value: string): Set<string> {
+    const tags = this.#tags.get(value);
+    if (tags) return tags;
     throw new KeeperError(
       'corrupt_record',
       `A stored ${this.machine.id} is in the unknown state ${quote(value)}. Restore or repair its record.`,
@@ -62,32 +66,7 @@ export class Chart<Context, Event extends { type: string }, Tag extends string =
   }
 }
 
-let collected: Effect[] = [];
-
-// XState's own `transition` spends most of its time building this. Reusing one is not public API, so the
-// version is pinned, and a test holds `send` to the results of `transition`.
-const idleActor = createActor(createMachine({}));
-const scope: AnyActorScope = {
-  self: idleActor,
-  system: idleActor.system,
-  id: '',
-  sessionId: '',
-  defer() {},
-  emit() {},
-  logger() {},
-  stopChild() {},
-  actionExecutor({ type, params }) {
-    if (!type.startsWith('xstate.')) collected.push({ type, params } as Effect);
-  },
-};
-
 function leafStates(node: AnyStateMachine['root']): string[] {
   const children = Object.values(node.states);
   return children.length === 0 ? [node.path.join('.')] : children.flatMap(leafStates);
-}
-
-function pathOf(value: StateValue): string {
-  if (typeof value === 'string') return value;
-  const [name, inner] = Object.entries(value)[0] as [string, StateValue];
-  return `${name}.${pathOf(inner)}`;
 }

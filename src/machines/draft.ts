@@ -30,8 +30,10 @@ export class Draft {
   readonly #touched = new Set<string>();
   readonly #before: ConversationState;
   readonly #now: number;
+  readonly #paused: ReadonlySet<string> | undefined;
 
-  constructor(before: ConversationState, now: number) {
+  constructor(before: ConversationState, now: number, paused: ReadonlySet<string> | undefined) {
+    this.#paused = paused;
     this.#before = before;
     this.#now = now;
     this.conversation = before.conversation;
@@ -47,12 +49,13 @@ export class Draft {
       if (waitsForCalls || turnChart.has(turn, 'stopping')) this.tellTurn(turnId, { type: 'review' });
       this.#noteDeadline(turnId);
     }
-    const { conversationId, incarnation, version } = this.#before;
+    const { conversationId, incarnation, version, updatedAt } = this.#before;
     const { conversation, turns, calls } = this;
     const state = {
       conversationId,
       incarnation,
       version: version + this.#entries.length,
+      updatedAt: this.#entries.length > 0 ? this.#now : updatedAt,
       conversation,
       turns,
       calls,
@@ -62,6 +65,10 @@ export class Draft {
 
   turn(turnId: string): TurnRecord {
     return this.turns.get(turnId) ?? this.#missing(`turn ${quote(turnId)}`);
+  }
+
+  isPaused(turnId: string): boolean {
+    return this.#paused?.has(this.turn(turnId).context.agent) ?? false;
   }
 
   stepCalls(turnId: string): CallRecord[] {
@@ -79,7 +86,13 @@ export class Draft {
   tellTurn(turnId: string, signal: TurnSignal): void {
     const turn = this.turn(turnId);
     const writeId = `${this.#before.incarnation}.${this.#before.version}`;
-    const event = { now: this.#now, calls: this.stepCalls(turnId), writeId, ...signal };
+    const event = {
+      now: this.#now,
+      calls: this.stepCalls(turnId),
+      writeId,
+      isPaused: this.isPaused(turnId),
+      ...signal,
+    };
     const { value, context, effects } = turnChart.send(turn, event);
     if (value !== turn.value || context !== turn.context) {
       this.turns.set(turnId, { value, context, spans: turn.spans, deadline: turn.deadline });

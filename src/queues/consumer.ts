@@ -1,24 +1,27 @@
-import { randomUUID } from 'node:crypto';
 import { type Job, Worker } from 'bullmq';
 import { keeperClosed } from '../domain/errors.ts';
 import { loggable } from '../domain/log.ts';
 import type { RunRef } from '../domain/refs.ts';
 import { pause, within } from '../domain/time.ts';
-import { type JobData, jobDataSchema, queueNameOf } from './job.ts';
+import { type JobData, jobDataSchema, limiter, queueNameOf } from './job.ts';
 import type { Jobs } from './jobs.ts';
-import { keepLocks, type LockHolder, lockOptions } from './locks.ts';
+import { jobsHeldBy, keepLocks, type LockHolder, lockOptions, tokenOf } from './locks.ts';
 import type { Slots } from './slots.ts';
 
 /** A worker that misses word of a job finds it after this long. */
 const BLOCK_SECONDS = 2;
 const PAUSE_AFTER_ERROR_MS = 250;
 const SUSPECT_PAUSE_MS = 250;
+/** While low-priority jobs are held back, any other is found within this long. */
+const LOOK_PAST_LOW_MS = 100;
 /** With Redis down, BullMQ's goodbyes would never end. */
 const GOODBYE_MS = 1000;
 
 export interface Processor {
   /** Starts a run. It is asked to `handOver` when the job's lock is lost, or on close. */
   start(run: RunRef, jobId: string): Started;
+  /** False while a low-priority run would only wait, or be turned away by the provider. */
+  admitsLow(): boolean;
   /** This job has stalled, so whoever took this run under it is gone. */
   lose(run: RunRef, jobId: string): Promise<void>;
 }
@@ -29,12 +32,15 @@ export interface Started {
   handOver(): void;
 }
 
+const dataOf = (job: Job): JobData => jobDataSchema.safeParse(job.data).data ?? { runs: [], owedAt: 0 };
+
 /**
  * Takes one agent's jobs. It fetches them itself, because BullMQ's own loop counts jobs, and a worker's
  * concurrency counts runs.
  */
 export class Consumer {
   readonly #agent: string;
+  readonly #workerId: string;
   readonly #jobs: Jobs;
   readonly #slots: Slots;
   readonly #processor: Processor;
@@ -43,8 +49,11 @@ export class Consumer {
   readonly #fetching: Promise<void>;
   readonly #closing = new AbortController();
   readonly #closed = new AbortController();
+  #wasPassedOver = false;
+  #slotChange: Promise<void> | undefined;
 
-  constructor(agent: string, jobs: Jobs, slots: Slots, processor: Processor) {
+  constructor(agent: string, workerId: string, jobs: Jobs, slots: Slots, processor: Processor) {
+    this.#workerId = workerId;
     this.#agent = agent;
     this.#jobs = jobs;
     this.#slots = slots;
@@ -54,6 +63,7 @@ export class Consumer {
       connection,
       prefix,
       drainDelay: BLOCK_SECONDS,
+      limiter,
       ...lockOptions,
     });
     this.#worker.on('error', (error) => this.#log(error));
@@ -83,6 +93,22 @@ export class Consumer {
     await within(GOODBYE_MS, Promise.all([this.#closeWorker(), lastFetch]));
   }
 
+  /** Takes back the jobs of a worker that has died, without waiting for their locks to run out. */
+  async recoverFrom(workerId: string): Promise<void> {
+    const jobs = await jobsHeldBy(workerId, this.#jobs.queue(this.#agent));
+    await Promise.all(
+      jobs.map(async ({ job, token }) => {
+        await this.#loseRunsOf(job);
+        // Another worker may have been quicker.
+        await job.moveToWait(token).catch(this.#log);
+      }),
+    );
+  }
+
+  #loseRunsOf(job: Job<JobData>): Promise<unknown> {
+    return Promise.all(dataOf(job).runs.map((run) => this.#processor.lose(run, job.id ?? '')));
+  }
+
   async #heldJobsDone(): Promise<void> {
     await Promise.all([...this.#held.values()].map(({ done }) => done));
   }
@@ -94,17 +120,41 @@ export class Consumer {
   async #fetchJobs(): Promise<void> {
     while (this.#isOpen) {
       if (!this.#slots.hasRoom) {
-        await this.#slots.changed();
+        await this.#slotsChanged();
         continue;
       }
       try {
-        const job: Job<JobData> | undefined = await this.#worker.getNextJob(randomUUID());
-        if (job) this.#hold(job);
+        const job: Job<JobData> | undefined = await this.#worker.getNextJob(tokenOf(this.#workerId));
+        if (!job) await this.#waitOutHold();
+        else if (job.priority > 0 && !(this.#slots.hasRoomForLow && this.#processor.admitsLow())) {
+          await this.#putBack(job);
+        } else this.#hold(job);
       } catch (error) {
         this.#log(error);
         await pause(PAUSE_AFTER_ERROR_MS, this.#closing.signal);
       }
     }
+  }
+
+  #slotsChanged(): Promise<void> {
+    return (this.#slotChange ??= this.#slots
+      .changed(this.#wasPassedOver)
+      .then(() => (this.#slotChange = undefined)));
+  }
+
+  /** Under a rate limit, BullMQ answers at once that there is no job. Its own loop sleeps on this field. */
+  async #waitOutHold(): Promise<void> {
+    const heldMs = (Reflect.get(this.#worker, 'limitUntil') as number) - Date.now();
+    if (heldMs <= 0) return;
+    await pause(Math.min(heldMs, BLOCK_SECONDS * 1000), this.#closing.signal);
+    // An operator may have lifted it.
+    Reflect.set(this.#worker, 'limitUntil', 1);
+  }
+
+  async #putBack(job: Job<JobData>): Promise<void> {
+    const changed = this.#slotsChanged();
+    await job.moveToWait(job.token);
+    if (this.#isOpen) await within(LOOK_PAST_LOW_MS, changed);
   }
 
   #hold(job: Job<JobData>): void {
@@ -118,13 +168,14 @@ export class Consumer {
 
   async #carry(job: Job<JobData>, started: Started[]): Promise<unknown> {
     const { id = '', token = '' } = job;
-    const data = jobDataSchema.safeParse(job.data).data ?? { runs: [], owedAt: 0 };
-    if (job.stalledCounter > 0) await Promise.all(data.runs.map((run) => this.#processor.lose(run, id)));
+    const data = dataOf(job);
+    if (job.stalledCounter > 0) await this.#loseRunsOf(job);
     if (data.suspect && this.#slots.holdsSuspect)
       return job.moveToDelayed(Date.now() + SUSPECT_PAUSE_MS, token);
 
     const room = this.#isOpen ? this.#slots.take(data.runs.length) : 0;
-    if (room === 0 && data.runs.length > 0) return job.moveToWait(token);
+    this.#wasPassedOver = room === 0 && data.runs.length > 0;
+    if (this.#wasPassedOver) return job.moveToWait(token);
     if (data.suspect) this.#slots.holdsSuspect = true;
     started.push(...data.runs.slice(0, room).map((run) => this.#processor.start(run, id)));
     const work = started.map(({ done }) => done.then(() => this.#slots.give()));

@@ -18,5 +18,13 @@ export function jobIdOf(runs: RunRef[]): string {
   return `run-${hash('sha256', JSON.stringify(named), 'hex').slice(0, 32)}`;
 }
 
+/** For an operator's eyes. */
+export function jobNameOf([first, ...others]: RunRef[]): string {
+  return `${first?.conversationId} / ${first?.turnId}${others.length > 0 ? ` and ${others.length} more` : ''}`;
+}
+
 /** One queue per agent. The braces are a hash tag, which keeps a queue's keys in one slot on Cluster. */
 export const queueNameOf = (agent: string) => `{${encodeURIComponent(agent)}}`;
+
+/** BullMQ heeds `rateLimit` only if it has a limiter. This one limits nothing by itself. */
+export const limiter = { max: 1e12, duration: 1000 };

@@ -1,11 +1,13 @@
-import type { Job, Worker } from 'bullmq';
-import { pause } from '../domain/time.ts';
+import { randomUUID } from 'node:crypto';
+import type { Job, Queue, Worker } from 'bullmq';
+import { every } from '../domain/time.ts';
 
-// The lock only detects death. A killed worker's job is back within LOCK + 2 × STALL_CHECK, and a worker
-// may block its event loop for LOCK − RENEW before it is taken for dead.
+// The lock only detects a worker that has hung, or whose machine is gone: a process that dies is known sooner by
+// its connection. Such a job is back within LOCK + 2 × STALL_CHECK, and a worker may block its event loop for
+// LOCK − RENEW before it is taken for dead.
 const LOCK_MS = 3500;
 const RENEW_EVERY_MS = 500;
-const STALL_CHECK_MS = 250;
+const STALL_CHECK_MS = 500;
 /** Time for every worker to reconnect and renew. */
 const GRACE_AFTER_OUTAGE_MS = 2000;
 
@@ -26,11 +28,9 @@ export interface LockHolder {
 
 /** Renews this worker's locks, and puts dead workers' jobs back in the queue, until `stop`. */
 export function keepLocks(worker: Worker, holder: LockHolder, stop: AbortSignal): void {
-  async function every(ms: number, work: () => Promise<void>): Promise<void> {
-    while (!stop.aborted) await Promise.all([work().catch(holder.onError), pause(ms, stop)]);
-  }
+  const repeat = (ms: number, work: () => Promise<void>) => every(ms, stop, work, holder.onError);
 
-  void every(RENEW_EVERY_MS, async () => {
+  void repeat(RENEW_EVERY_MS, async () => {
     const jobs = holder.jobs();
     if (jobs.length === 0) return;
     const [ids, tokens] = [jobs.map(({ id = '' }) => id), jobs.map(({ token = '' }) => token)];
@@ -42,7 +42,7 @@ export function keepLocks(worker: Worker, holder: LockHolder, stop: AbortSignal)
 
   let answeredAt = performance.now();
   let trustedFrom = 0;
-  void every(STALL_CHECK_MS, async () => {
+  void repeat(STALL_CHECK_MS, async () => {
     // Locks run out during an outage too, so a cheap question first shows whether there has been one.
     await worker.getBackend().hasQueueMetaField('paused');
     const now = performance.now();
@@ -52,14 +52,32 @@ export function keepLocks(worker: Worker, holder: LockHolder, stop: AbortSignal)
   });
 }
 
-/** Takes back a lock that ran out before anyone noticed. BullMQ has no call for this. */
+/** A lock's token says whose it is. */
+export const tokenOf = (workerId: string) => `${workerId}:${randomUUID()}`;
+
+export async function jobsHeldBy(workerId: string, queue: Queue): Promise<{ job: Job; token: string }[]> {
+  const [redis, active] = await Promise.all([clientOf(queue), queue.getActive()]);
+  const held = await Promise.all(
+    active.map(async (job) => ({ job, token: (await redis.get(lockOf(queue, job))) ?? '' })),
+  );
+  return held.filter(({ token }) => token.startsWith(`${workerId}:`));
+}
+
+/** Takes back a lock that ran out before anyone noticed. */
 async function relock(worker: Worker, job: Job): Promise<boolean> {
   if (!(await job.isActive())) return false;
-  // BullMQ's wrapper passes these arguments on, and its type has no NX.
-  const redis = (await worker.getBackend().client) as unknown as {
+  return (
+    (await (await clientOf(worker)).set(lockOf(worker, job), job.token ?? '', 'PX', LOCK_MS, 'NX')) === 'OK'
+  );
+}
+
+// BullMQ has no call to read a lock or take one back. Its wrapper passes these arguments on, and its type has no NX.
+
+const lockOf = (queue: Queue | Worker, job: Job) => `${queue.toKey(job.id ?? '')}:lock`;
+
+async function clientOf(queue: Queue | Worker) {
+  return (await queue.getBackend().client) as unknown as {
+    get(key: string): Promise<string | null>;
     set(key: string, value: string, ...options: (string | number)[]): Promise<string | null>;
   };
-  return (
-    (await redis.set(`${worker.toKey(job.id ?? '')}:lock`, job.token ?? '', 'PX', LOCK_MS, 'NX')) === 'OK'
-  );
 }

@@ -1,35 +1,25 @@
 import type { z } from 'zod';
-import { corruptRecord, quote } from '../domain/errors.ts';
 import { type Entry, storedEntrySchema } from '../domain/facts.ts';
-import {
-  type CallRecord,
-  callRecordSchema,
-  type ConversationRecord,
-  conversationRecordSchema,
-  type RecordIds,
-  type TurnRecord,
-  turnRecordSchema,
-} from '../domain/records.ts';
-import { escapeId, unescapeId } from './keys.ts';
+import type { RecordIds } from '../domain/records.ts';
+import { escapeId } from './keys.ts';
 
 // How records and entries are written as Redis strings. To Lua they are opaque.
 
-/** The fields of a conversation's hash. */
+/** The fields of a conversation's hash. A record's value is its JSON, or the position of the block that has it. */
 export const field = {
-  /** Its incarnation and version. */
+  /** Its incarnation, its version and the time of its last write. */
   head: 'head',
   /** The names of the fields that every load brings along. */
   workingSet: 'workingSet',
   /** The position of an entry that did not parse. */
   damaged: 'damaged',
-  updatedAt: 'updatedAt',
   conversation: 'conversation',
   turn: (turnId: string) => `turn:${escapeId(turnId)}`,
   call: (callId: string) => `call:${escapeId(callId)}`,
 };
 
 export function fieldsOf({ turnIds, callIds }: RecordIds): string[] {
-  return [...turnIds.map(field.turn), ...callIds.map(field.call)];
+  return turnIds.map(field.turn).concat(callIds.map(field.call));
 }
 
 export function parseStored<Schema extends z.ZodType>(
@@ -46,59 +36,33 @@ export function parseStored<Schema extends z.ZodType>(
 export interface Head {
   incarnation: string;
   version: number;
+  updatedAt: number;
 }
 
-export const encodeHead = ({ incarnation, version }: Head) =>
-  version === 0 ? '' : `${incarnation}.${version}`;
+export const encodeHead = ({ incarnation, version, updatedAt }: Head) =>
+  version === 0 ? '' : `${incarnation}.${version}.${updatedAt}`;
 
-export interface Records {
-  head: Head | undefined;
-  damaged: number | undefined;
-  updatedAt: number | undefined;
-  conversation: ConversationRecord | undefined;
-  turns: Map<string, TurnRecord | undefined>;
-  calls: Map<string, CallRecord | undefined>;
+export function decodeHead(text: string): Head | undefined {
+  const [, incarnation, version, updatedAt] = /^([\w-]+)\.([1-9]\d*)\.([1-9]\d*)$/.exec(text) ?? [];
+  return incarnation === undefined
+    ? undefined
+    : { incarnation, version: Number(version), updatedAt: Number(updatedAt) };
 }
 
-/** A field that was asked for has the value null, unless it comes again with another. */
-export function decodeRecords(conversationId: string, fields: Iterable<[string, string | null]>): Records {
-  const records: Records = {
-    head: undefined,
-    damaged: undefined,
-    updatedAt: undefined,
-    conversation: undefined,
-    turns: new Map(),
-    calls: new Map(),
-  };
-  for (const [name, text] of fields) {
-    const unreadable = (): never => {
-      throw corruptRecord(conversationId, `its record ${quote(name)} does not parse`);
-    };
-    const decode = <Schema extends z.ZodType>(schema: Schema) =>
-      text === null ? undefined : (parseStored(schema, text) ?? unreadable());
-
-    if (name.startsWith('turn:')) records.turns.set(unescapeId(name.slice(5)), decode(turnRecordSchema));
-    else if (name.startsWith('call:')) records.calls.set(unescapeId(name.slice(5)), decode(callRecordSchema));
-    else if (name === field.conversation) records.conversation = decode(conversationRecordSchema);
-    else if (name === field.damaged && text !== null) records.damaged = Number(text);
-    else if (name === field.updatedAt && text !== null) records.updatedAt = Number(text) || undefined;
-    else if (name === field.head && text !== null) {
-      const [, incarnation, version] = /^([\w-]+)\.(\d+)$/.exec(text) ?? unreadable();
-      records.head = { incarnation: incarnation as string, version: Number(version) };
-    }
-  }
-  return records;
-}
-
-export function encodeEntry({ at, turnId, facts }: Entry): string {
-  return JSON.stringify({ at, turnId, facts });
+/** An entry beside its text. */
+export interface StoredEntry {
+  entry: Entry;
+  text: string;
+  /** It is part of a block. */
+  isSealed: boolean;
 }
 
 /** A commit's first entry starts with its operation id, by which the commit knows its own replay. */
-export function withOperation(operationId: string, entry: string): { mark: string; entry: string } {
-  const mark = `{"op":"${operationId}",`;
-  return { mark, entry: mark + entry.slice(1) };
+export function encodeEntry({ at, turnId, facts }: Entry, op?: string): string {
+  return JSON.stringify({ op, at, turnId, facts });
 }
+
+export const operationOf = (text: string) => /^\{"op":"([\w-]+)"/.exec(text)?.[1];
 
 export function decodeEntry(text: string, index: number): Entry | undefined {
   const entry = parseStored(storedEntrySchema, text);

@@ -45,13 +45,15 @@ export class Connection {
   constructor(source: RedisSource, logger: Logger) {
     this.#logger = logger;
     this.redis = connect(source);
+    // Each open BullMQ queue listens too, and there can be hundreds.
+    this.redis.setMaxListeners(Infinity);
     this.redis.on('error', (error: Error) => {
       // The error object carries the failed command, which may be AUTH.
       if (this.#lastError === undefined) logger.warn({ redis: this.address }, `Redis: ${error.message}`);
       this.#lastError = error.message || (error as NodeJS.ErrnoException).code;
     });
     this.redis.on('ready', () => (this.#lastError = undefined));
-    this.redis.on('close', () => this.epoch++);
+    for (const change of ['close', '-node', 'node error']) this.redis.on(change, () => this.epoch++);
   }
 
   get address(): string {
@@ -133,6 +135,23 @@ export class Connection {
 // Not instanceof: the user's client may come from another copy of ioredis.
 export function isCluster(redis: RedisClient): redis is Cluster {
   return redis.isCluster;
+}
+
+export async function primariesOf(redis: RedisClient): Promise<Redis[]> {
+  if (!isCluster(redis)) return [redis];
+  // A cluster knows its nodes only once it has answered.
+  if (redis.status !== 'ready') await redis.ping();
+  return redis.nodes('master');
+}
+
+/** Hosts block a command by ACL or by renaming it. */
+export async function unlessBlocked<Reply>(reply: Promise<Reply>): Promise<Reply | undefined> {
+  try {
+    return await reply;
+  } catch (error) {
+    if (error instanceof Error && /^(NOPERM|ERR)\b/.test(error.message)) return undefined;
+    throw error;
+  }
 }
 
 function connect(source: RedisSource): RedisClient {

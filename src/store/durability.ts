@@ -1,6 +1,6 @@
 import type { Redis } from 'ioredis';
 import { KeeperError } from '../domain/errors.ts';
-import { type Connection, isCluster } from './connection.ts';
+import { type Connection, isCluster, primariesOf, unlessBlocked } from './connection.ts';
 
 /** What an acknowledged write survives. */
 export type Durability = 'fsync' | { replicas: number } | 'unchecked';
@@ -27,15 +27,14 @@ export class DurabilityCheck {
   }
 
   get isDue(): boolean {
-    return this.#isFirst || this.#unchecked().length > 0;
+    const { redis } = this.#connection;
+    return this.#isFirst || (isCluster(redis) ? redis.nodes('master') : [redis]).some(this.#isUnchecked);
   }
 
   /** Throws 'unsafe_redis'. Call it inside a request. */
   async run(): Promise<void> {
     const { redis, address } = this.#connection;
-    // A cluster knows its nodes only once it has answered.
-    if (isCluster(redis) && redis.status !== 'ready') await redis.ping();
-    for (const node of this.#unchecked()) {
+    for (const node of (await primariesOf(redis)).filter(this.#isUnchecked)) {
       const flaw = await flawOf(node, this.#durability, this.#isFirst);
       const where = isCluster(redis) ? `${node.options.host}:${node.options.port}` : address;
       if (flaw) throw new KeeperError('unsafe_redis', `Redis at ${where} ${flaw}.`);
@@ -44,11 +43,7 @@ export class DurabilityCheck {
     this.#isFirst = false;
   }
 
-  #unchecked(): Redis[] {
-    const { redis } = this.#connection;
-    const primaries = isCluster(redis) ? redis.nodes('master') : [redis];
-    return primaries.filter((node) => node.status !== 'ready' || !this.#passed.has(node.stream));
-  }
+  readonly #isUnchecked = (node: Redis) => node.status !== 'ready' || !this.#passed.has(node.stream);
 }
 
 async function flawOf(node: Redis, durability: Durability, isFirst: boolean): Promise<string | undefined> {
@@ -98,14 +93,4 @@ async function fsyncFlawOf(node: Redis): Promise<string | undefined> {
   if (!wrong[0]) return undefined;
   const fix = wrong.map(({ name, wanted }) => `"${name} ${wanted}"`).join(' and ');
   return `has ${wrong[0].name} ${wrong[0].found}, so ${wrong[0].risk}. Set ${fix} in redis.conf, ${ACCEPT}`;
-}
-
-/** Hosts block a command by ACL or by renaming it. */
-async function unlessBlocked<Reply>(reply: Promise<Reply>): Promise<Reply | undefined> {
-  try {
-    return await reply;
-  } catch (error) {
-    if (error instanceof Error && /^(NOPERM|ERR)\b/.test(error.message)) return undefined;
-    throw error;
-  }
 }

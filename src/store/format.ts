@@ -5,7 +5,7 @@ import type { Connection } from './connection.ts';
 import { formatKey, Keys } from './keys.ts';
 
 /** Raise it, with a migration, whenever what is stored changes in a way that older code would misread. */
-const FORMAT = 1;
+export const FORMAT = 1;
 
 const PARTITIONS = { single: 16, cluster: 64 };
 

@@ -1,14 +1,19 @@
-import { hash, randomUUID } from 'node:crypto';
+import { hash, randomBytes } from 'node:crypto';
+
+const NEEDS_ESCAPING = /[^\w.-]/;
 
 /** Keeps any id from being read as a separator, a hash tag or a line break. */
-export const escapeId = encodeURIComponent;
-export const unescapeId = decodeURIComponent;
+export const escapeId = (id: string) => (NEEDS_ESCAPING.test(id) ? encodeURIComponent(id) : id);
+export const unescapeId = (text: string) => (text.includes('%') ? decodeURIComponent(text) : text);
 
 export const joinIds = (ids: string[]) => ids.map(escapeId).join('/');
 export const splitIds = (text: string) => text.split('/').map(unescapeId);
 
-/** 62 random bits. randomUUID draws from a pool, where randomBytes makes a system call. */
-export const shortId = () => randomUUID().slice(-17);
+const PROCESS_ID = randomBytes(9).toString('base64url');
+let idsMade = 0;
+
+/** Short, and made by no other process or call. */
+export const uniqueId = () => PROCESS_ID + (idsMade++).toString(36);
 
 export const formatKey = (namespace: string) => `${escapeId(namespace)}:format`;
 
@@ -20,49 +25,51 @@ export interface ConversationKeys {
   journal: string;
 }
 
-const RECENT_CONVERSATIONS = 4096;
+const RECENT_NAMES = 4096;
 
 /** Every key name. A conversation and its index entries share a partition's hash tag, and so one slot. */
 export class Keys {
   readonly partitions: readonly number[];
-  readonly queuePrefix: string;
-  readonly wakeups: string;
-  readonly schemas: string;
-  readonly roster: string;
   readonly #namespace: string;
   readonly #recent = new Map<string, ConversationKeys>();
+  readonly #shared: Map<string, string>[];
 
   constructor(namespace: string, partitions: number) {
     this.#namespace = escapeId(namespace);
     this.partitions = Array.from({ length: partitions }, (_, partition) => partition);
-    this.queuePrefix = `${this.#namespace}:bull`;
-    this.schemas = `${this.#namespace}:schemas`;
-    this.roster = `${this.#namespace}:roster`;
-    this.wakeups = `${this.#namespace}:wakeups`;
+    this.#shared = this.partitions.map(() => new Map());
+  }
+
+  /** A key or channel that the namespace has once. */
+  named(name: string): string {
+    return `${this.#namespace}:${name}`;
+  }
+
+  partitionOf(id: string): number {
+    return parseInt(hash('sha1', id).slice(0, 6), 16) % this.partitions.length;
   }
 
   conversation(conversationId: string): ConversationKeys {
-    const recent = this.#recent.get(conversationId);
-    if (recent) return recent;
-    const partition = parseInt(hash('sha1', conversationId).slice(0, 6), 16) % this.partitions.length;
-    const id = escapeId(conversationId);
-    const keys = {
-      partition,
-      records: this.inPartition(partition, `records:${id}`),
-      journal: this.inPartition(partition, `journal:${id}`),
-    };
-    if (this.#recent.size >= RECENT_CONVERSATIONS) this.#recent.clear();
-    this.#recent.set(conversationId, keys);
-    return keys;
+    return remembered(this.#recent, conversationId, () => {
+      const partition = this.partitionOf(conversationId);
+      const id = escapeId(conversationId);
+      const inside = `${this.#namespace}:{${partition}}`;
+      return { partition, records: `${inside}:records:${id}`, journal: `${inside}:journal:${id}` };
+    });
   }
 
-  /** A list of the text so far of the step that began at entry `stepEntry`. */
-  liveText(conversationId: string, stepEntry: number): { partition: number; key: string } {
-    const { partition } = this.conversation(conversationId);
-    return { partition, key: this.inPartition(partition, `live:${escapeId(conversationId)}:${stepEntry}`) };
-  }
-
+  /** A key that a partition's conversations share. */
   inPartition(partition: number, name: string): string {
-    return `${this.#namespace}:{${partition}}:${name}`;
+    const names = this.#shared[partition] as Map<string, string>;
+    return names.get(name) ?? remembered(names, name, () => `${this.#namespace}:{${partition}}:${name}`);
   }
+}
+
+function remembered<Value>(recent: Map<string, Value>, name: string, make: () => Value): Value {
+  let value = recent.get(name);
+  if (value === undefined) {
+    if (recent.size >= RECENT_NAMES) recent.clear();
+    recent.set(name, (value = make()));
+  }
+  return value;
 }

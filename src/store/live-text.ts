@@ -1,49 +1,72 @@
-import { z } from 'zod';
 import type { LiveText } from '../domain/messages.ts';
-import { parseStored } from './codec.ts';
-import type { Connection } from './connection.ts';
-import type { Keys } from './keys.ts';
-import type { Scripts } from './scripts.ts';
-import { encodeWakeup, topic } from './wakeups.ts';
+import { escapeId, type Keys } from './keys.ts';
+import type { Link } from './link.ts';
+import type { Wakeups } from './wakeups.ts';
 
-/** For a list whose worker died. Each batch renews it, even an empty one. */
-export const LIVE_TEXT_MS = 30_000;
+export { LIVE_TEXT_MS } from './lua/all.ts';
 
-const batchSchema = z.array(
-  z.object({ type: z.enum(['text', 'reasoning']), offset: z.int(), text: z.string() }),
-);
+/** Some of the text of one step. */
+export interface LiveBatch {
+  /** From `liveStepOf`. */
+  step: string;
+  pieces: LiveText[];
+}
+
+export const liveStepOf = (incarnation: string, stepEntry: number) => `${incarnation}.${stepEntry}`;
+
+/** The list of a conversation's batches. The channel that carries them has the same name. */
+export function liveTextKey(keys: Keys, conversationId: string): string {
+  return keys.named(`{${keys.conversation(conversationId).partition}}:live:${escapeId(conversationId)}`);
+}
+
+// Too frequent for JSON and zod: a batch is its step, then for each piece a line of 't' or 'r', its offset and its text.
+const encode = ({ step, pieces }: LiveBatch) =>
+  pieces.reduce((all, { type, offset, text }) => `${all}\n${type[0]}${offset} ${JSON.stringify(text)}`, step);
+
+function decode(batch: string): LiveBatch {
+  const [step = '', ...lines] = batch.split('\n');
+  try {
+    const pieces = lines.map((line): LiveText => {
+      const space = line.indexOf(' ');
+      const text = String(JSON.parse(line.slice(space + 1)));
+      return {
+        type: line.startsWith('t') ? 'text' : 'reasoning',
+        offset: Number(line.slice(1, space)),
+        text,
+      };
+    });
+    return { step, pieces };
+  } catch {
+    return { step, pieces: [] };
+  }
+}
+
+export type LiveTexts = ReturnType<typeof liveTextsOn>;
 
 /** A step's text before the journal has it. Losing some costs nothing: watchers then get it from the facts. */
-export class LiveTexts {
-  readonly #connection: Connection;
-  readonly #keys: Keys;
-  readonly #scripts: Scripts;
+export function liveTextsOn({ connection, keys, scripts }: Link, wakeups: Wakeups) {
+  return {
+    /** Gives the ways to write one step's text. */
+    open(conversationId: string) {
+      const key = liveTextKey(keys, conversationId);
+      const { partition } = keys.conversation(conversationId);
+      return {
+        append(batch: LiveBatch, renews: boolean): Promise<unknown> {
+          const text = batch.pieces.length > 0 ? encode(batch) : '';
+          const args = [text, Number(renews)];
+          return scripts.run('appendLiveText', { partition, keys: [key], args, chars: text.length });
+        },
+        drop: (step: string) => scripts.run('dropLiveText', { partition, keys: [key], args: [step] }),
+      };
+    },
 
-  constructor(connection: Connection, keys: Keys, scripts: Scripts) {
-    this.#connection = connection;
-    this.#keys = keys;
-    this.#scripts = scripts;
-  }
+    /** For a watcher who came late, or missed some. */
+    async read(conversationId: string): Promise<LiveBatch[]> {
+      const key = liveTextKey(keys, conversationId);
+      return (await connection.request((redis) => redis.lrange(key, 0, -1))).map(decode);
+    },
 
-  async append(conversationId: string, stepEntry: number, batch: LiveText[]): Promise<void> {
-    const { partition, key } = this.#keys.liveText(conversationId, stepEntry);
-    const args = [
-      JSON.stringify(batch),
-      LIVE_TEXT_MS,
-      encodeWakeup('text', topic.conversation(conversationId)),
-    ];
-    await this.#scripts.run('appendLiveText', { partition, keys: [key], args });
-  }
-
-  /** The batches from the `from`th on. */
-  async read(conversationId: string, stepEntry: number, from: number): Promise<LiveText[][]> {
-    const { key } = this.#keys.liveText(conversationId, stepEntry);
-    const batches = await this.#connection.request((redis) => redis.lrange(key, from, -1));
-    return batches.map((batch) => parseStored(batchSchema, batch) ?? []);
-  }
-
-  async drop(conversationId: string, stepEntry: number): Promise<void> {
-    const { key } = this.#keys.liveText(conversationId, stepEntry);
-    await this.#connection.request((redis) => redis.unlink(key));
-  }
+    listen: (conversationId: string, listener: (batch: LiveBatch) => void) =>
+      wakeups.subscribe(liveTextKey(keys, conversationId), (message) => listener(decode(message))),
+  };
 }

@@ -21,7 +21,7 @@ export class Replication {
   readonly #connection: Connection;
   readonly #keys: Keys;
   readonly #replicas: number;
-  readonly #confirmed = batched((asks: Ask<unknown>[], group) => this.#send(asks, Number(group)), {
+  readonly #confirmed = batched((asks: Ask<unknown>[], partition: number) => this.#send(asks, partition), {
     maxItems: 256,
   });
 
@@ -39,7 +39,7 @@ export class Replication {
   confirm<Reply>(partition: number, ask: Ask<Reply>): Promise<Reply> {
     const { redis } = this.#connection;
     if (!this.isOn) return ask(redis);
-    return this.#confirmed(String(redis.isCluster ? partition : 0), ask).then(replyIn<Reply>);
+    return this.#confirmed(redis.isCluster ? partition : 0, ask).then(replyIn<Reply>);
   }
 
   /** WAIT speaks only for its own unbroken connection. One pipeline to one node gives that, or fails. */

@@ -1,6 +1,7 @@
-import type { Clock } from './clock.ts';
-import type { Connection } from './connection.ts';
-import { joinIds, type Keys, splitIds } from './keys.ts';
+import { isCluster, unlessBlocked } from './connection.ts';
+import { joinIds, splitIds } from './keys.ts';
+import type { Link } from './link.ts';
+import type { Wakeups } from './wakeups.ts';
 
 export const HEARTBEAT_MS = 2000;
 const PRESENT_FOR_MS = 3 * HEARTBEAT_MS;
@@ -12,52 +13,69 @@ export interface Post {
   id: string;
 }
 
-const memberOf = ({ role, name, id }: Post) => joinIds([role, name, id]);
-
 /** Who is running. */
-export class Roster {
-  readonly #connection: Connection;
-  readonly #keys: Keys;
-  readonly #clock: Clock;
-  #served = { at: -Infinity, agents: new Set<string>() };
+export function rosterOn({ connection, keys, clock, scripts }: Link, wakeups: Wakeups) {
+  const key = keys.inPartition(0, 'roster');
+  const lifelineOf = (id: string) => keys.named(`alive:${id}`);
+  let served = { at: -Infinity, agents: new Set<string>() };
 
-  constructor(connection: Connection, keys: Keys, clock: Clock) {
-    this.#connection = connection;
-    this.#keys = keys;
-    this.#clock = clock;
-  }
-
-  async beat(posts: Post[]): Promise<void> {
-    const [key, now] = [this.#keys.roster, this.#clock.now()];
-    await this.#connection.request((redis) =>
-      Promise.all([
-        redis.zadd(key, ...posts.flatMap((post) => [now + PRESENT_FOR_MS, memberOf(post)])),
-        redis.zremrangebyscore(key, '-inf', now),
-        redis.pexpire(key, PRESENT_FOR_MS),
-      ]),
-    );
-  }
-
-  async leave(posts: Post[]): Promise<void> {
-    this.#served.at = -Infinity;
-    await this.#connection.request((redis) => redis.zrem(this.#keys.roster, posts.map(memberOf)));
-  }
-
-  async present(): Promise<Post[]> {
-    const members = await this.#connection.request((redis) =>
-      redis.zrangebyscore(this.#keys.roster, this.#clock.now(), '+inf'),
-    );
+  async function present(role: Post['role']): Promise<Post[]> {
+    const members = await connection.request((redis) => redis.zrangebyscore(key, clock.now(), '+inf'));
     return members
       .map(splitIds)
-      .map(([role, name = '', id = '']) => ({ role: role as Post['role'], name, id }));
+      .flatMap(([its, name = '', id = '']) => (its === role ? { role, name, id } : []));
   }
 
-  /** A yes holds for a moment, so that a stream of submits does not ask each time. */
-  async isServed(agent: string): Promise<boolean> {
-    const at = this.#clock.now();
-    if (at - this.#served.at < HEARTBEAT_MS / 4 && this.#served.agents.has(agent)) return true;
-    const workers = (await this.present()).filter(({ role }) => role === 'worker');
-    this.#served = { at, agents: new Set(workers.map(({ name }) => name)) };
-    return this.#served.agents.has(agent);
-  }
+  return {
+    present,
+
+    /**
+     * Stands on the roster until the returned function is called. It also subscribes to a channel of its own:
+     * a process that dies loses that at once, and one that is only busy keeps it.
+     */
+    async join(role: Post['role'], names: string[], id: string): Promise<() => Promise<void>> {
+      const dropLifeline = await wakeups.subscribe(lifelineOf(id), () => {});
+      const members = names.map((name) => joinIds([role, name, id]));
+      async function beat(): Promise<void> {
+        const now = clock.now();
+        // If this fails, the connection has said so, and the next beat makes up for it.
+        await scripts
+          .write(0, [
+            ['ZADD', key, ...members.flatMap((member) => [now + PRESENT_FOR_MS, member])],
+            ['ZREMRANGEBYSCORE', key, '-inf', now],
+            ['PEXPIRE', key, PRESENT_FOR_MS],
+          ])
+          .catch(() => {});
+      }
+      await beat();
+      const heartbeat = setInterval(() => void beat(), HEARTBEAT_MS);
+      return async () => {
+        clearInterval(heartbeat);
+        served.at = -Infinity;
+        await scripts.write(0, [['ZREM', key, ...members]]).catch(() => {});
+        dropLifeline();
+      };
+    },
+
+    /** Those of them whose connection Redis does not have. None, if Redis will not say. */
+    async disconnected(ids: string[]): Promise<string[]> {
+      // On Cluster each node counts its own subscribers.
+      const replies = await connection.request((redis) =>
+        Promise.all(
+          (isCluster(redis) ? redis.nodes('all') : [redis]).map((node) =>
+            unlessBlocked(node.pubsub('NUMSUB', ...ids.map(lifelineOf))),
+          ),
+        ),
+      );
+      return ids.filter((_, at) => replies.length > 0 && replies.every((reply) => reply?.[2 * at + 1] === 0));
+    },
+
+    /** A yes holds for a moment, so that a stream of submits does not ask each time. */
+    async isServed(agent: string): Promise<boolean> {
+      const at = clock.now();
+      if (at - served.at < HEARTBEAT_MS / 4 && served.agents.has(agent)) return true;
+      served = { at, agents: new Set((await present('worker')).map(({ name }) => name)) };
+      return served.agents.has(agent);
+    },
+  };
 }

@@ -1,56 +1,65 @@
+import type { Priority } from '../domain/commands.ts';
 import type { TurnRef } from '../domain/refs.ts';
-import type { Connection } from './connection.ts';
-import { escapeId, joinIds, type Keys, splitIds } from './keys.ts';
-import type { Scripts } from './scripts.ts';
+import { field } from './codec.ts';
+import { escapeId, splitIds } from './keys.ts';
+import type { Link } from './link.ts';
 
-/** The names of the sorted sets of turns that are scored by a time. */
+/** The names of the sorted sets that are scored by a time. */
 export const schedule = {
   /** Turns that have, or are owed, a run. */
-  due: (agent: string) => `due:${escapeId(agent)}`,
+  due: (agent: string, priority: Priority = 'normal') => `due:${priority}:${escapeId(agent)}`,
   deadlines: 'deadlines',
+  notices: (subscription: string) => `notices:${escapeId(subscription)}`,
 };
 
-export const scheduledAs = ({ conversationId, turnId }: TurnRef) => joinIds([conversationId, turnId]);
+export const scheduledAs = ({ conversationId, turnId }: TurnRef) =>
+  `${escapeId(conversationId)}/${escapeId(turnId)}`;
+
+export function scheduledTurn(member: string): TurnRef {
+  const [conversationId = '', turnId = ''] = splitIds(member);
+  return { conversationId, turnId };
+}
 
 export interface Claim {
   /** The latest score that is overdue. */
   until: number;
   /** For each partition. */
   limit: number;
-  /** What is claimed is scored this far from now, so that no other reconciler takes it meanwhile. */
+  /** What is claimed is scored this far from now, so that nobody else takes it meanwhile. */
   leaseMs: number;
 }
 
-export class Schedules {
-  readonly #connection: Connection;
-  readonly #keys: Keys;
-  readonly #scripts: Scripts;
+export function schedulesOn({ connection, keys, scripts }: Link) {
+  const keyOf = (name: string, conversationId: string) =>
+    keys.inPartition(keys.conversation(conversationId).partition, name);
+  return {
+    async claimOverdue(name: string, { until, limit, leaseMs }: Claim): Promise<string[]> {
+      const claimed = await Promise.all(
+        keys.partitions.map((partition) =>
+          scripts.run<string[]>('claimOverdue', {
+            partition,
+            keys: [keys.inPartition(partition, name)],
+            args: [until, limit, leaseMs],
+          }),
+        ),
+      );
+      return claimed.flat();
+    },
 
-  constructor(connection: Connection, keys: Keys, scripts: Scripts) {
-    this.#connection = connection;
-    this.#keys = keys;
-    this.#scripts = scripts;
-  }
+    async dropIfGone(name: string, turn: TurnRef): Promise<void> {
+      const { partition, records } = keys.conversation(turn.conversationId);
+      const args = [field.turn(turn.turnId), scheduledAs(turn)];
+      await scripts.run('dropIfGone', {
+        partition,
+        keys: [records, keys.inPartition(partition, name)],
+        args,
+      });
+    },
 
-  async claimOverdue(name: string, { until, limit, leaseMs }: Claim): Promise<TurnRef[]> {
-    const claimed = await Promise.all(
-      this.#keys.partitions.map((partition) => {
-        const keys = [this.#keys.inPartition(partition, name)];
-        return this.#scripts.run<string[]>('claimOverdue', {
-          partition,
-          keys,
-          args: [until, limit, leaseMs],
-        });
-      }),
-    );
-    return claimed.flat().map((member) => {
-      const [conversationId = '', turnId = ''] = splitIds(member);
-      return { conversationId, turnId };
-    });
-  }
-
-  async has(name: string, turn: TurnRef): Promise<boolean> {
-    const key = this.#keys.inPartition(this.#keys.conversation(turn.conversationId).partition, name);
-    return (await this.#connection.request((redis) => redis.zscore(key, scheduledAs(turn)))) !== null;
-  }
+    async hasAny(name: string, conversationId: string, members: string[]): Promise<boolean> {
+      if (members.length === 0) return false;
+      const scores = await connection.request((redis) => redis.zmscore(keyOf(name, conversationId), members));
+      return scores.some((score) => score !== null);
+    },
+  };
 }

@@ -4,39 +4,36 @@ import type { Clock } from './clock.ts';
 import type { Connection } from './connection.ts';
 import type { DurabilityCheck } from './durability.ts';
 import type { Keys } from './keys.ts';
-import { lua } from './lua.ts';
+import { lua } from './lua/all.ts';
 import type { Replication } from './replication.ts';
 
 type ScriptName = keyof typeof lua;
 type Arg = string | number | Buffer;
 type Reply = [nowMs: number, ...results: unknown[]];
-type Packed = string | number | Packed[];
+export type Packed = string | number | Packed[];
 
 export interface ScriptRequest {
   partition: number;
   keys: string[];
   /** Those of the script's `serve`. */
   args: Packed[];
+  /** Redis's MessagePack has no binary. `args` with its place among the binary values is a further argument. */
+  binary?: { value: Buffer; args: Packed[] };
+  /** Roughly its size, if that can be large. */
+  chars?: number;
+  /** It is acknowledged to a caller, so it must survive what `durability` says. */
+  isDurable?: boolean;
 }
+
+export type PlainCommand = [name: string, key: string, ...args: (string | number)[]];
 
 /** The methods that defineCommand adds to a client. */
 type WithScripts = Record<ScriptName, (args: Arg[]) => Promise<Reply>>;
 
-const COMMITS: ReadonlySet<ScriptName> = new Set(['commit', 'commitNewWork']);
-
 const packr = new Packr({ useRecords: false });
 
-function charsIn(value: Packed): number {
-  if (typeof value !== 'object') return typeof value === 'string' ? value.length : 0;
-  return value.reduce<number>((chars, each) => chars + charsIn(each), 0);
-}
-
 // Redis serves nobody else during a script, so a batch is kept short.
-const BATCH = {
-  maxItems: 128,
-  maxWeight: 4 * 1024 * 1024,
-  weigh: ({ args }: ScriptRequest) => charsIn(args),
-};
+const BATCH = { maxItems: 128, maxWeight: 4 * 1024 * 1024, weigh: ({ chars = 0 }: ScriptRequest) => chars };
 
 /** Runs the Lua. The requests of one tick share a script call, one per partition on Cluster. */
 export class Scripts {
@@ -45,7 +42,7 @@ export class Scripts {
   readonly #clock: Clock;
   readonly #replication: Replication;
   readonly #check: DurabilityCheck;
-  readonly #batches = {} as Record<ScriptName, (group: string, request: ScriptRequest) => Promise<unknown>>;
+  readonly #batches = {} as Record<ScriptName, (group: number, request: ScriptRequest) => Promise<unknown>>;
 
   constructor(
     connection: Connection,
@@ -66,33 +63,55 @@ export class Scripts {
   }
 
   run<Result>(name: ScriptName, request: ScriptRequest): Promise<Result> {
-    const group = this.#connection.redis.isCluster ? String(request.partition) : '';
-    return this.#batches[name](group, request) as Promise<Result>;
+    return this.#batches[name](
+      this.#connection.redis.isCluster ? request.partition : 0,
+      request,
+    ) as Promise<Result>;
+  }
+
+  /** Commands on one partition's keys, as one write that a full Redis takes too. Gives the last one's reply. */
+  write<Result>(partition: number, commands: PlainCommand[], isDurable = false): Promise<Result> {
+    const keys = commands.map(([, key]) => key);
+    const args = [commands.map(([name, , ...rest], at) => [name, at + 1, ...rest])];
+    return this.run('commands', { partition, keys, args, isDurable });
   }
 
   #send(name: ScriptName, requests: ScriptRequest[]): Promise<unknown[]> {
-    const keys = ([] as Arg[]).concat(...requests.map((request) => request.keys));
-    const args = [
-      keys.length,
-      ...keys,
-      this.#keys.wakeups,
-      packr.pack(requests.map((request) => request.args)),
-      this.#clock.aheadMs(),
-    ];
-    const isCommit = COMMITS.has(name);
-    const isConfirmed = this.#replication.isOn && (isCommit || name === 'load');
+    const args = this.#argumentsOf(requests);
+    const isDurable = requests.some((request) => request.isDurable);
+    const isConfirmed = this.#replication.isOn && (isDurable || name === 'load');
     return this.#connection.request(async (redis) => {
-      if (isCommit && this.#check.isDue) await this.#check.run();
+      if (isDurable && this.#check.isDue) await this.#check.run();
       const sentAt = performance.now();
       // By its text: after NOSCRIPT, ioredis would send a script again behind the WAIT that was to cover it.
-      const [nowMs, ...results] = await (isConfirmed
+      const results = await (isConfirmed
         ? this.#replication.confirm(
             requests[0]?.partition ?? 0,
             (each) => each.call('eval', lua[name], ...args) as Promise<Reply>,
           )
         : (redis as unknown as WithScripts)[name](args));
-      this.#clock.correct(nowMs, sentAt);
+      this.#clock.correct(results.shift() as number, sentAt);
       return results;
     });
+  }
+
+  /** Each key is declared once, and the requests name it by its place. */
+  #argumentsOf(requests: ScriptRequest[]): Arg[] {
+    const places = new Map<string, number>();
+    const placeOf = (key: string) => places.get(key) ?? places.set(key, places.size + 1).size;
+    const binaries: Buffer[] = [];
+    const packed = requests.map(({ keys, args, binary }) =>
+      binary
+        ? [keys.map(placeOf), ...args, [...binary.args, binaries.push(binary.value)]]
+        : [keys.map(placeOf), ...args],
+    );
+    return [
+      places.size,
+      ...places.keys(),
+      packr.pack(packed),
+      this.#keys.named('wakeups'),
+      this.#clock.aheadMs(),
+      ...binaries,
+    ];
   }
 }

@@ -1,42 +1,32 @@
 import type { Logger } from 'pino';
 import { hasCode } from '../domain/errors.ts';
 import { Clock } from './clock.ts';
-import { type Change, type Commit, prepareCommit } from './commit.ts';
+import { type Change, prepareCommit } from './commit.ts';
 import { Connection, type RedisSource } from './connection.ts';
+import { corruptOn } from './corrupt.ts';
+import { countsOn } from './counts.ts';
 import { type Durability, DurabilityCheck } from './durability.ts';
+import { erase, type Erasure } from './erase.ts';
 import { mayWrite, openNamespace } from './format.ts';
+import { Headroom } from './headroom.ts';
 import { Journal } from './journal.ts';
 import type { Keys } from './keys.ts';
-import { Listings } from './listings.ts';
-import { LiveTexts } from './live-text.ts';
+import { listingsOn } from './listings.ts';
+import { liveTextsOn } from './live-text.ts';
+import { Memos } from './memo.ts';
+import { noticesOn } from './notices.ts';
 import { Reader } from './reader.ts';
 import { Records } from './records.ts';
 import { Replication } from './replication.ts';
-import { Roster } from './roster.ts';
-import { Schedules } from './schedules.ts';
-import { Schemas } from './schemas.ts';
+import { rosterOn } from './roster.ts';
+import { schedulesOn } from './schedules.ts';
+import { schemasOn } from './schemas.ts';
 import { Scripts } from './scripts.ts';
+import { settingsOn } from './settings.ts';
+import { sharesOn } from './shares.ts';
 import { Wakeups } from './wakeups.ts';
 
-export interface Store {
-  connection: Connection;
-  /** For BullMQ, whose locks must not queue up behind a WAIT. */
-  queueConnection: Connection;
-  keys: Keys;
-  clock: Clock;
-  records: Records;
-  journal: Journal;
-  listings: Listings;
-  schedules: Schedules;
-  schemas: Schemas;
-  roster: Roster;
-  liveTexts: LiveTexts;
-  wakeups: Wakeups;
-  /** Throws 'unsafe_redis'. Commits check by themselves. */
-  checkDurability(): Promise<void>;
-  prepareCommit(change: Change): Commit;
-  close(): void;
-}
+export type Store = ReturnType<typeof assemble>;
 
 export interface StoreOptions {
   redis: RedisSource;
@@ -86,7 +76,7 @@ function assemble(
   check: DurabilityCheck,
   clock: Clock,
   replicas: { writes: number; reads: number },
-): Store {
+) {
   const scripts = new Scripts(
     connection,
     keys,
@@ -94,26 +84,41 @@ function assemble(
     check,
     new Replication(connection, keys, replicas.writes),
   );
+  const link = { connection, keys, clock, scripts };
   const reader = new Reader(connection, keys, new Replication(connection, keys, replicas.reads));
-  const journal = new Journal(reader);
+  const memos = new Memos(connection);
+  const journal = new Journal(reader, memos);
+  const records = new Records(link, reader, journal, memos);
+  const settings = settingsOn(link);
+  const headroom = new Headroom(connection);
+  const wakeups = new Wakeups(connection, keys.named('wakeups'));
+  // BullMQ's locks must not queue up behind a WAIT.
   const queueConnection = replicas.writes > 0 ? connection.another() : connection;
-  const wakeups = new Wakeups(connection, keys.wakeups);
+  const committing = { link, journal, memos, settings, headroom };
   return {
     connection,
     queueConnection,
     keys,
     clock,
     journal,
+    records,
+    settings,
+    headroom,
     wakeups,
-    records: new Records(reader, keys, scripts, journal),
-    listings: new Listings(connection, keys),
-    schedules: new Schedules(connection, keys, scripts),
-    schemas: new Schemas(connection, keys),
-    roster: new Roster(connection, keys, clock),
-    liveTexts: new LiveTexts(connection, keys, scripts),
+    listings: listingsOn(link),
+    schedules: schedulesOn(link),
+    schemas: schemasOn(link),
+    counts: countsOn(link),
+    notices: noticesOn(link),
+    shares: sharesOn(link),
+    corrupt: corruptOn(link, records, journal),
+    roster: rosterOn(link, wakeups),
+    liveTexts: liveTextsOn(link, wakeups),
+    /** Throws 'unsafe_redis'. Commits check by themselves. */
     checkDurability: () => connection.request(() => check.run()),
-    prepareCommit: (change) => prepareCommit(scripts, keys, change),
-    close() {
+    prepareCommit: (change: Change) => prepareCommit(committing, change),
+    erase: (erasure: Erasure) => erase(link, memos, erasure),
+    close(): void {
       connection.close();
       queueConnection.close();
       wakeups.close();

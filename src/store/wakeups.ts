@@ -4,30 +4,55 @@ import { escapeId } from './keys.ts';
 /** Only a hint to read again. */
 export type Wakeup =
   | 'facts'
-  | 'text'
   | 'rest' // facts, by which a turn may have parked or ended
   | 'nudge' // someone else has changed a turn that a run holds
   | 'gap'; // anything may have been missed
-export type Listener = (wakeup: Wakeup) => void;
 
-const BY_INITIAL: Record<string, Wakeup> = { f: 'facts', r: 'rest', t: 'text', n: 'nudge' };
+const BY_INITIAL: Record<string, Wakeup> = { f: 'facts', r: 'rest', n: 'nudge' };
 
 /** What a wakeup is about. No escaped id holds a '#'. */
 export const topic = {
   conversation: escapeId,
   inbox: (tenant = '') => `#inbox:${escapeId(tenant)}`,
+  notices: (subscription: string) => `#notices:${escapeId(subscription)}`,
 };
 
 export const encodeWakeup = (wakeup: Wakeup, about: string) => wakeup[0] + about;
 
+/** For those who watch everyone's inbox, and those who watch this tenant's. */
+export function inboxWakeups(tenant: string | undefined): string[] {
+  return (tenant === undefined ? [''] : ['', tenant]).map((whose) =>
+    encodeWakeup('facts', topic.inbox(whose)),
+  );
+}
+
 /** A subscriber sends nothing, so without a ping it would never notice a connection that died silently. */
 const PING_EVERY_MS = 5000;
 
+class Listeners<Message> {
+  readonly byName = new Map<string, Set<(message: Message) => void>>();
+
+  /** Gives the way to stop, which says whether nobody is left. */
+  add(name: string, listener: (message: Message) => void): () => boolean {
+    const listeners = this.byName.get(name) ?? new Set();
+    this.byName.set(name, listeners.add(listener));
+    return () => listeners.delete(listener) && listeners.size === 0 && this.byName.delete(name);
+  }
+
+  tell(name: string, message: Message): void {
+    const listeners = this.byName.get(name);
+    if (listeners) for (const listener of listeners) listener(message);
+  }
+}
+
 /** One subscriber connection, opened on first use, for all who wait in this keeper. */
 export class Wakeups {
+  /** Since when the connection has been unbroken, by performance.now. Infinity while it is down. */
+  steadySince = Infinity;
   readonly #origin: Connection;
   readonly #channel: string;
-  readonly #listeners = new Map<string, Set<Listener>>();
+  readonly #topics = new Listeners<Wakeup>();
+  readonly #channels = new Listeners<string>();
   #connection: Connection | undefined;
   #subscribed: Promise<unknown> | undefined;
   #pinger: NodeJS.Timeout | undefined;
@@ -38,13 +63,26 @@ export class Wakeups {
   }
 
   /** Resolves, with the way to stop, once no later write can go unannounced. Read after that. */
-  async listen(about: string, listener: Listener): Promise<() => void> {
+  async listen(about: string, listener: (wakeup: Wakeup) => void): Promise<() => void> {
     await this.#subscribe();
-    const listeners = this.#listeners.get(about) ?? new Set();
-    this.#listeners.set(about, listeners.add(listener));
-    return () => {
-      if (listeners.delete(listener) && listeners.size === 0) this.#listeners.delete(about);
+    return this.#topics.add(about, listener);
+  }
+
+  /** Hears a channel of its own, also after a reconnection. */
+  async subscribe(channel: string, listener: (message: string) => void): Promise<() => void> {
+    await this.#subscribe();
+    const connection = this.#connection as Connection;
+    const remove = this.#channels.add(channel, listener);
+    const stop = () => {
+      if (remove() && !connection.isClosed) connection.redis.unsubscribe(channel).catch(() => {});
     };
+    await connection
+      .request((redis) => redis.subscribe(channel))
+      .catch((error: unknown) => {
+        stop();
+        throw error;
+      });
+    return stop;
   }
 
   close(): void {
@@ -57,24 +95,32 @@ export class Wakeups {
     if (this.#subscribed) return this.#subscribed;
     // A closed origin refuses the request, where a new connection would outlive the keeper.
     const connection = this.#origin.isClosed ? this.#origin : (this.#connection ??= this.#open());
-    this.#subscribed = connection.request((redis) => redis.subscribe(this.#channel));
-    this.#subscribed.catch(() => (this.#subscribed = undefined));
+    this.#subscribed = connection.request((redis) =>
+      redis.subscribe(this.#channel, ...this.#channels.byName.keys()),
+    );
+    this.#subscribed.then(
+      () => (this.steadySince = Math.min(this.steadySince, performance.now())),
+      () => (this.#subscribed = undefined),
+    );
     return this.#subscribed;
   }
 
   #open(): Connection {
     const connection = this.#origin.another();
     const { redis } = connection;
-    redis.on('message', (_channel: string, message: string) => {
-      for (const word of message.split(' ')) {
-        const wakeup = BY_INITIAL[word.charAt(0)] ?? 'gap';
-        this.#listeners.get(word.slice(1))?.forEach((listener) => listener(wakeup));
-      }
+    redis.on('message', (channel: string, message: string) => {
+      if (channel !== this.#channel) return this.#channels.tell(channel, message);
+      for (const word of message.split(' '))
+        this.#topics.tell(word.slice(1), BY_INITIAL[word.charAt(0)] ?? 'gap');
     });
     redis.on('ready', () => this.#resubscribe());
-    redis.on('close', () => (this.#subscribed = undefined));
+    redis.on('close', () => {
+      this.#subscribed = undefined;
+      this.steadySince = Infinity;
+    });
+    // A cluster client replaces a lost subscriber node without a word, and does not subscribe there.
+    redis.on('-node', () => this.#resubscribe());
     this.#pinger = setInterval(() => {
-      // A cluster client replaces a lost subscriber node without a word, so there any ping may follow a gap.
       if (this.#subscribed && !redis.isCluster) redis.ping().catch(() => {});
       else this.#resubscribe();
     }, PING_EVERY_MS).unref();
@@ -91,6 +137,6 @@ export class Wakeups {
   }
 
   #wakeEveryone(): void {
-    for (const listeners of this.#listeners.values()) listeners.forEach((listener) => listener('gap'));
+    for (const about of this.#topics.byName.keys()) this.#topics.tell(about, 'gap');
   }
 }

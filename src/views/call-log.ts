@@ -32,6 +32,7 @@ export class CallLog {
   readonly #receipts: (FactOf<'call.receipt'> & { at: number })[] = [];
   #intention: FactOf<'call.dispatched'> | undefined;
   readonly #dispatches: Call['dispatches'] = [];
+  #settledBy: Call['settledBy'];
   #resolvedOutput: StoredOutput | undefined;
   #latestDoubt = '';
   #reason: string | undefined;
@@ -69,6 +70,7 @@ export class CallLog {
         break;
       case 'call.answered':
         this.#answer = fact.result;
+        this.#settledBy = { by: fact.by, how: 'answered' };
         break;
       case 'call.dispatched':
         this.#intention = fact;
@@ -85,6 +87,7 @@ export class CallLog {
       case 'call.resolved':
         this.#resolvedOutput = fact.result;
         if (fact.outcome === 'retry') this.status = 'dispatched';
+        else this.#settledBy = { by: fact.by, how: 'resolved' };
         break;
       case 'call.failed':
       case 'call.unknown':
@@ -93,6 +96,8 @@ export class CallLog {
       case 'call.revoked':
       case 'call.cancelled':
         this.#reason = `${fact.reason} ${this.#latestDoubt}`.trim();
+        if (fact.type === 'call.revoked' && fact.by !== undefined)
+          this.#settledBy = { by: fact.by, how: 'revoked' };
         break;
       default:
     }
@@ -152,6 +157,7 @@ export class CallLog {
       originalInput: this.#edit && this.proposal.input,
       evidence: this.#evidence(hasEnded),
       decisions: this.#decisions,
+      settledBy: this.#isInDoubt ? undefined : this.#settledBy,
       attempts: this.#intention?.attempt ?? 0,
       dispatches: this.#dispatches,
       idempotencyKey: this.#intention?.key,

@@ -8,16 +8,23 @@ export interface Position {
   step?: { entry: number; shown: number };
 }
 
-export function encodeCursor({ entry, fact, step }: Position): string {
-  return step ? `${entry}.${fact}.${step.entry}.${step.shown}` : `${entry}.${fact}`;
+/** It names the incarnation, so that it is not taken for a place in a later conversation of the same id. */
+export function encodeCursor(incarnation: string, { entry, fact, step }: Position): string {
+  return step
+    ? `${incarnation}.${entry}.${fact}.${step.entry}.${step.shown}`
+    : `${incarnation}.${entry}.${fact}`;
 }
 
-export function decodeCursor(cursor: string): Position {
-  const [entry = 0, fact = 0, stepEntry, shown = 0] = cursor.split('.').map(Number);
-  if (!/^\d{1,12}\.\d{1,12}(\.\d{1,12}\.\d{1,12})?$/.test(cursor) || (stepEntry ?? 0) > entry) {
+export function decodeCursor(cursor: string): { incarnation: string; position: Position } {
+  const [incarnation = '', ...numbers] = cursor.split('.', 6);
+  const [entry = 0, fact = 0, stepEntry, shown = 0] = numbers.map(Number);
+  if (!/^[\w-]{1,64}\.\d{1,12}\.\d{1,12}(\.\d{1,12}\.\d{1,12})?$/.test(cursor) || (stepEntry ?? 0) > entry) {
     throw foreignCursor(cursor);
   }
-  return { entry, fact, step: stepEntry === undefined ? undefined : { entry: stepEntry, shown } };
+  return {
+    incarnation,
+    position: { entry, fact, step: stepEntry === undefined ? undefined : { entry: stepEntry, shown } },
+  };
 }
 
 export function foreignCursor(cursor: string): KeeperError {

@@ -21,11 +21,13 @@ interface OpenStep {
 export class Follower {
   /** The entry to be given next. A cursor inside a step starts from that step, to learn its stored text. */
   nextEntry: number;
+  readonly incarnation: string;
   readonly #start: Position;
   #at: { entry: number; fact: number };
   #open: OpenStep | undefined;
 
-  constructor(start: Position) {
+  constructor(incarnation: string, start: Position) {
+    this.incarnation = incarnation;
     this.#start = start;
     this.#at = { entry: start.entry, fact: start.fact };
     this.nextEntry = start.step?.entry ?? start.entry;
@@ -112,6 +114,6 @@ export class Follower {
   }
 
   #cursor(): string {
-    return encodeCursor({ ...this.#at, step: this.#open });
+    return encodeCursor(this.incarnation, { entry: this.#at.entry, fact: this.#at.fact, step: this.#open });
   }
 }

@@ -105,7 +105,7 @@ export class TurnLog {
     return messages;
   }
 
-  view(status: TurnStatus): Turn {
+  view(status: TurnStatus, incarnation: string): Turn {
     const { conversationId, turnId, requester, tenant } = this.context;
     const { agent, replaces } = this.#submitted;
     const owner = { conversationId, turnId, agent, requester, tenant, hasEnded: this.ending !== undefined };
@@ -134,7 +134,7 @@ export class TurnLog {
           : undefined,
       createdAt: isoTime(this.#first.at),
       updatedAt: isoTime(this.#last.at),
-      cursor: encodeCursor({
+      cursor: encodeCursor(incarnation, {
         entry: this.#last.index + 1,
         fact: 0,
         step: step && !step.end ? { entry: step.entry, shown } : undefined,

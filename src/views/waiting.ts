@@ -11,12 +11,27 @@ const NEEDS: Partial<Record<CallStatus, string>> = {
   conflict: 'someone to resolve',
 };
 
+/** What stands between an agent's turns and a worker. */
+export interface Service {
+  isServed: boolean;
+  isPaused: boolean;
+  /** By a rate limit or a throttle. */
+  heldUntil?: number;
+}
+
 /** `Turn.waitingOn`. */
-export function inWords(wait: Wait, { agent, calls }: Turn, isServed: boolean): string {
+export function inWords(
+  wait: Wait,
+  { agent, calls }: Turn,
+  { isServed, isPaused, heldUntil }: Service,
+): string {
   switch (wait.on) {
     case 'turn':
       return `turn ${quote(wait.turnId)} to end`;
     case 'worker':
+      if (isPaused) return `agent ${quote(agent)} is paused`;
+      if (isServed && heldUntil)
+        return `the rate limit of agent ${quote(agent)}, until ${isoTime(heldUntil)}`;
       return isServed
         ? `a worker of agent ${quote(agent)} to be free`
         : `no worker serves agent ${quote(agent)}`;

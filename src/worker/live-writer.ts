@@ -2,23 +2,37 @@ import type { LiveText } from '../domain/messages.ts';
 import { LIVE_TEXT_MS, type LiveTexts } from '../store/live-text.ts';
 
 /** Tokens of this long share a write. A step that ends sooner costs none. */
-const GATHER_MS = 20;
+const GATHER_MS = { least: 20, most: 60 };
+/** With more streams than this, they gather for longer. */
+const STREAMS_PER_MS = 20;
+
+/** The writers with text to send. They send together, and so share a script call. */
+const due = new Set<LiveWriter>();
+let flushing: NodeJS.Timeout | undefined;
+let gatherMs = GATHER_MS.least;
+
+function flushAll(): void {
+  flushing = undefined;
+  gatherMs = Math.min(Math.max(due.size / STREAMS_PER_MS, GATHER_MS.least), GATHER_MS.most);
+  for (const writer of due) writer.flush();
+  due.clear();
+}
 
 /** Sends one step's text to watchers. A failed write is dropped: the journal will have the text. */
 export class LiveWriter {
   readonly #texts: LiveTexts;
   readonly #conversationId: string;
-  readonly #stepEntry: number;
+  readonly #step: string;
+  #list: ReturnType<LiveTexts['open']> | undefined;
   #gathered: LiveText[] = [];
   #offset = 0;
-  #timer: NodeJS.Timeout | undefined;
   #keepAlive: NodeJS.Timeout | undefined;
-  #written: Promise<void> | undefined;
+  #written: Promise<unknown> | undefined;
 
-  constructor(texts: LiveTexts, conversationId: string, stepEntry: number) {
+  constructor(texts: LiveTexts, conversationId: string, step: string) {
     this.#texts = texts;
     this.#conversationId = conversationId;
-    this.#stepEntry = stepEntry;
+    this.#step = step;
   }
 
   write(type: LiveText['type'], text: string): void {
@@ -27,22 +41,26 @@ export class LiveWriter {
     if (last?.type === type) last.text += text;
     else this.#gathered.push({ type, offset: this.#offset, text });
     this.#offset += text.length;
-    this.#timer ??= setTimeout(() => this.#flush(), GATHER_MS);
+    due.add(this);
+    flushing ??= setTimeout(flushAll, gatherMs);
+  }
+
+  flush(renews = !this.#list): void {
+    // A model can be silent for minutes, and a late watcher still needs the text so far.
+    this.#keepAlive ??= setInterval(() => this.flush(true), LIVE_TEXT_MS / 3);
+    this.#list ??= this.#texts.open(this.#conversationId);
+    this.#written = this.#list.append({ step: this.#step, pieces: this.#gathered }, renews).catch(() => {});
+    this.#gathered = [];
+  }
+
+  /** Call it when the model is done: the journal is about to have the rest. */
+  stop(): void {
+    due.delete(this);
+    clearInterval(this.#keepAlive);
   }
 
   /** Call it once the journal has the step's end. */
-  async close(): Promise<void> {
-    clearTimeout(this.#timer);
-    clearInterval(this.#keepAlive);
-    await this.#written?.then(() => this.#texts.drop(this.#conversationId, this.#stepEntry)).catch(() => {});
-  }
-
-  #flush(): void {
-    clearTimeout(this.#timer);
-    this.#timer = undefined;
-    // A model can be silent for minutes, and a late watcher still needs the text so far.
-    this.#keepAlive ??= setInterval(() => this.#flush(), LIVE_TEXT_MS / 3);
-    this.#written = this.#texts.append(this.#conversationId, this.#stepEntry, this.#gathered).catch(() => {});
-    this.#gathered = [];
+  async drop(): Promise<void> {
+    await this.#written?.then(() => this.#list?.drop(this.#step)).catch(() => {});
   }
 }

@@ -4,6 +4,7 @@ import { messageOf, ModelError } from '../domain/errors.ts';
 import { copyJson } from '../domain/json.ts';
 import type { ModelRequest } from '../domain/model.ts';
 import { markFailed } from '../domain/trace.ts';
+import { liveStepOf } from '../store/live-text.ts';
 import { promptFor } from '../views/prompt.ts';
 import { LiveWriter } from './live-writer.ts';
 import type { Scope } from './scope.ts';
@@ -21,7 +22,11 @@ export function runModelStep(scope: Scope, step: number): Promise<void> {
 
 async function streamStep(scope: Scope, step: number, span: Span): Promise<void> {
   const { turn, services } = scope;
-  const live = new LiveWriter(services.store.liveTexts, turn.context.conversationId, turn.stepEntry);
+  const live = new LiveWriter(
+    services.store.liveTexts,
+    turn.context.conversationId,
+    liveStepOf(scope.incarnation, turn.stepEntry),
+  );
   const controller = new AbortController();
 
   // The stream does not wait for the store: a call and the step's end, a moment apart, share a commit.
@@ -32,20 +37,43 @@ async function streamStep(scope: Scope, step: number, span: Span): Promise<void>
     stored.push(all);
   };
 
+  let startedAt = 0;
   try {
     const toolbox = await scope.toolbox();
     const request = await requestFor(scope, toolbox, step, controller.signal);
     const reader = new StepReader(scope, toolbox, live);
+    if (scope.pace.isThrottled) await waitForSlot(scope);
+    startedAt = performance.now();
     const isWhole = !scope.isStopping() && (await readStream(scope, request, reader, store));
-    if (!isWhole) controller.abort();
+    if (isWhole) scope.pace.stepEnded();
+    else controller.abort();
     // A cancelled turn keeps its text so far.
     if (isWhole || scope.isCancelled()) store(await reader.end());
   } catch (error) {
     controller.abort();
     markFailed(span, error);
-    if (!(error instanceof AgentError && scope.isStopping())) store([failureOf(scope, error)]);
+    const failure = failureOf(scope, error);
+    if (failure.retry?.afterMs !== undefined) scope.pace.rateLimited(failure.retry.afterMs, startedAt);
+    if (!(error instanceof AgentError && scope.isStopping())) store([failure]);
   }
-  await Promise.all(stored).finally(() => live.close());
+  live.stop();
+  await Promise.all(stored).finally(() => live.drop());
+}
+
+async function waitForSlot(scope: Scope): Promise<void> {
+  const { services, pace, priority, agent } = scope;
+  const stopped = new AbortController();
+  const forget = scope.onStop(() => stopped.abort());
+  try {
+    await pace.nextSlot(priority, stopped.signal);
+    // The wait may have been long.
+    if ((await services.store.settings.reload(0)).paused.has(agent.name)) scope.handOver();
+  } catch {
+    // An error of the store spends no attempt of the model's.
+    scope.handOver();
+  } finally {
+    forget();
+  }
 }
 
 async function requestFor(
@@ -122,7 +150,7 @@ function readStream(
   });
 }
 
-function failureOf(scope: Scope, error: unknown): StepReport {
+function failureOf(scope: Scope, error: unknown): Extract<StepReport, { type: 'failStep' }> {
   const { agent, turn } = scope;
   const message = messageOf(error);
   if (error instanceof UnusableStep) return { type: 'failStep', code: error.code, message };

@@ -6,7 +6,7 @@ import { copyJson, hashOf, type Json, jsonBytes, jsonFlaw } from '../domain/json
 import { type Limits, overLimit } from '../domain/limits.ts';
 import { loggable } from '../domain/log.ts';
 import type { ModelPart } from '../domain/model.ts';
-import type { Tool } from '../domain/tool.ts';
+import { acceptedToolName, type Tool } from '../domain/tool.ts';
 import { gateOf } from './gate.ts';
 import type { Scope } from './scope.ts';
 import type { Toolbox } from './toolbox.ts';
@@ -53,7 +53,9 @@ export async function propose(
   if (!gated) return proposal(call, input, { rule, answer, summary });
 
   // Without it an edit is checked only by the worker, which is no reason to hold up the request.
-  if (schemaHash !== undefined) await services.store.schemas.keep(schemaHash, schema).catch(() => {});
+  const { schemas } = services.store;
+  if (schemaHash !== undefined && !schemas.isKept(schemaHash))
+    await schemas.keep(schemaHash, schema).catch(() => {});
   return proposal(call, input, {
     gated,
     rule,
@@ -68,10 +70,7 @@ export async function propose(
 
 /** A call that becomes a failed result for the model to correct. No approver sees it. */
 export function rejected(toolbox: Toolbox, call: ToolCall, reason: string, input: Json = {}): Proposal {
-  // A made-up name goes back to the provider in later prompts, so it has to be one that providers take.
-  const toolName = toolbox.byName.has(call.toolName)
-    ? call.toolName
-    : call.toolName.slice(0, 64).replaceAll(/[^\w-]/g, '_') || '_';
+  const toolName = toolbox.byName.has(call.toolName) ? call.toolName : acceptedToolName(call.toolName);
   return proposal({ ...call, toolName }, input, { problem: `Not run. ${reason}` });
 }
 

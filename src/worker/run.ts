@@ -22,6 +22,7 @@ import { topic } from '../store/wakeups.ts';
 import { lastOf, recentTranscript } from '../views/recent.ts';
 import type { Transcript } from '../views/transcript.ts';
 import { runModelStep } from './model-step.ts';
+import type { Pace } from './pace.ts';
 import type { Scope } from './scope.ts';
 import type { ServedAgent } from './served-agent.ts';
 import { dispatchCall, lookUpCall } from './tool-call.ts';
@@ -31,6 +32,7 @@ import { askAgent } from './user-code.ts';
 export interface RunSettings {
   engine: Engine;
   agent: ServedAgent;
+  pace: Pace;
   /** Whether a receipt should go on waiting for a Redis that is failing. */
   holdsReceipts(this: void): boolean;
 }
@@ -45,6 +47,7 @@ export class Run implements Started {
   /** What each task wants done, once its condition holds. */
   readonly #triggers = new Map<() => void, () => boolean>();
   #state: ConversationState | undefined;
+  #incarnation = '';
   #isStopping = false;
   #failure: { error: unknown } | undefined;
   #wake = () => {};
@@ -85,7 +88,8 @@ export class Run implements Started {
     const { maxSteps } = this.#settings.agent;
     // The turn is taken before its journal is read, so that a death while reading counts against it.
     const take = await this.#apply(actor, { type: 'take', turnId, runId, jobId, maxSteps });
-    if (take.entries.length === 0) return;
+    if (!tookRun(take, this.#ref)) return;
+    this.#incarnation = take.state.incarnation;
     await this.#work(this.#scope(actor, await this.#readTranscript(take)));
     if (this.#failure) throw this.#failure.error;
     if (this.#heldTurn())
@@ -105,11 +109,16 @@ export class Run implements Started {
 
   /** Gives the time of the first task that is not due yet. */
   #startDueTasks(scope: Scope, turn: TurnRecord): number {
-    const now = scope.services.store.clock.now();
+    const { clock, settings } = scope.services.store;
+    const now = clock.now();
     let nextAt = Infinity;
     for (const task of owedTasks(this.#state as ConversationState, turn)) {
       const name = task.kind === 'step' ? `step ${task.step}` : task.call.context.callId;
       if (this.#tasks.has(name)) continue;
+      if (task.kind === 'dispatch' && settings.of(this.#ref.conversationId).paused.has(scope.agent.name)) {
+        this.handOver();
+        return now;
+      }
       if (task.kind !== 'step' && task.notBefore > now) {
         nextAt = Math.min(nextAt, task.notBefore);
         continue;
@@ -148,7 +157,10 @@ export class Run implements Started {
   }
 
   readonly #read = (spans: Spans) =>
-    this.#settings.engine.services.store.journal.readSpans(this.#ref.conversationId, spans);
+    this.#settings.engine.services.store.journal.recallSpans(
+      { conversationId: this.#ref.conversationId, incarnation: this.#incarnation },
+      spans,
+    );
 
   async #perform(scope: Scope, task: Task): Promise<unknown> {
     await this.#catchUp();
@@ -168,7 +180,7 @@ export class Run implements Started {
   }
 
   #observe(actor: Actor, state: ConversationState, entries: Entry[]): void {
-    this.#transcript?.extend(entries);
+    if (state.incarnation === this.#incarnation) this.#transcript?.extend(entries);
     if (!state.turns.has(this.#ref.turnId)) {
       // The turn has left the working set, so it has ended. How, matters to the calls in flight.
       if (this.#heldTurn()) this.#reload(actor);
@@ -193,7 +205,8 @@ export class Run implements Started {
 
   #isAbandoned(callId: string): boolean {
     if (this.#settings.engine.services.store.connection.isClosed) return true;
-    return !!this.#turn && isAbandoned(this.#turn, this.#state?.calls.get(callId));
+    // With no turn, the conversation was deleted.
+    return !this.#turn || isAbandoned(this.#turn, this.#state?.calls.get(callId));
   }
 
   #when(holds: () => boolean, act: () => void): () => void {
@@ -209,7 +222,7 @@ export class Run implements Started {
 
   #scope(actor: Actor, transcript: Transcript): Scope {
     const { conversationId, turnId, runId } = this.#ref;
-    const { engine, agent, holdsReceipts } = this.#settings;
+    const { engine, agent, pace, holdsReceipts } = this.#settings;
     const turn = transcript.turn(turnId);
     const parent = this.#turn?.context.trace ?? null;
     const { toolbox } = agent;
@@ -217,7 +230,11 @@ export class Run implements Started {
     const scope: Scope = {
       services: engine.services,
       agent,
+      pace,
       turn,
+      incarnation: this.#incarnation,
+      priority: this.#turn?.context.priority ?? 'normal',
+      handOver: () => this.handOver(),
       history: () => lastOf(transcript.history(turn.position), agent.historyTurns),
       toolbox() {
         if (typeof toolbox !== 'function') return Promise.resolve(toolbox);
@@ -250,9 +267,15 @@ export class Run implements Started {
     const { store, logger } = engine.services;
     if (hasCode(error, 'not_found') || store.connection.isClosed) return;
     logger.error({ conversationId, turnId, error: loggable(error) }, 'A run stopped');
+    store.corrupt.note(conversationId, error);
     const damaged = damagedEntryOf(error);
     if (damaged !== undefined) await store.records.markDamaged(conversationId, damaged).catch(() => {});
     else if (!(error instanceof KeeperError))
       await engine.apply(conversationId, { type: 'lose', turnId, runId, jobId }).catch(() => {});
   }
+}
+
+function tookRun({ state, entries }: Applied, { turnId, runId }: RunRef): boolean {
+  const turn = state.turns.get(turnId);
+  return entries.length > 0 && turn !== undefined && isHeldBy(turn, runId);
 }

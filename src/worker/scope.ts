@@ -1,7 +1,8 @@
 import type { Attributes, Span } from '@opentelemetry/api';
-import type { Receipt, Report } from '../domain/commands.ts';
+import type { Priority, Receipt, Report } from '../domain/commands.ts';
 import type { Applied, Services } from '../engine/actor.ts';
 import type { TurnLog } from '../views/turn-log.ts';
+import type { Pace } from './pace.ts';
 import type { ServedAgent } from './served-agent.ts';
 import type { Toolbox } from './toolbox.ts';
 
@@ -9,7 +10,10 @@ import type { Toolbox } from './toolbox.ts';
 export interface Scope {
   services: Services;
   agent: ServedAgent;
+  pace: Pace;
   turn: TurnLog;
+  incarnation: string;
+  priority: Priority;
   /** The ended turns that the model is to be shown. */
   history(): TurnLog[];
   /** The turn's tools. Rejects if the agent's `tools` function throws or hangs, or the run stops first. */
@@ -24,6 +28,8 @@ export interface Scope {
   report(event: Report['event']): Promise<Applied>;
   /** Works whoever holds the turn, and after the run is over. */
   storeReceipt(receipt: Omit<Receipt, 'type'>): Promise<unknown>;
+  /** Leaves the turn to another run. */
+  handOver(): void;
   /** True once no new work should start. */
   isStopping(): boolean;
   isCancelled(): boolean;

@@ -8,7 +8,7 @@ import { toolsSchema } from '../domain/tool.ts';
 import { jsonSchemaOf, type Toolbox, toolboxOf } from './toolbox.ts';
 
 /** An agent with its defaults filled in. */
-export interface ServedAgent extends Pick<Agent, 'model' | 'instructions' | 'prepare'> {
+export interface ServedAgent extends Pick<Agent, 'model' | 'instructions' | 'prepare' | 'throttle'> {
   name: string;
   toolbox: Toolbox | ((turn: TurnContext) => Promise<Toolbox>);
   output: { parser: z.ZodType; schema: Json } | undefined;
@@ -19,12 +19,13 @@ export interface ServedAgent extends Pick<Agent, 'model' | 'instructions' | 'pre
 }
 
 export function serve(name: string, agent: Agent): ServedAgent {
-  const { model, instructions, prepare, output, retry } = agent;
+  const { model, instructions, prepare, throttle, output, retry } = agent;
   return {
     name,
     model,
     instructions,
     prepare,
+    throttle,
     toolbox: toolboxFor(agent),
     output: output && { parser: output, schema: jsonSchemaOf(output) },
     maxSteps: agent.maxSteps ?? 50,

@@ -1,11 +1,14 @@
 import { randomUUID } from 'node:crypto';
 import type { Agent } from '../domain/agent.ts';
-import { within } from '../domain/time.ts';
+import { stopper, within } from '../domain/time.ts';
 import type { Engine } from '../engine/engine.ts';
 import { startReconciler } from '../engine/reconciler.ts';
+import { keepPruning, type Retention } from '../engine/retention.ts';
 import { Consumer, type Processor } from '../queues/consumer.ts';
 import { Slots } from '../queues/slots.ts';
 import { HEARTBEAT_MS } from '../store/roster.ts';
+import { keepLookout } from './lookout.ts';
+import { Pace } from './pace.ts';
 import { Run, type RunSettings } from './run.ts';
 import { serve } from './served-agent.ts';
 import { closeOnSigterm } from './sigterm.ts';
@@ -26,25 +29,30 @@ export interface Worker {
 /** How long a closing worker still holds a receipt for a Redis that is down. */
 const LAST_RECEIPTS_MS = 30_000;
 
-export async function startWorker(engine: Engine, options: WorkerOptions): Promise<Worker> {
-  const served = Object.entries(options.agents).map(([name, agent]) => [name, serve(name, agent)] as const);
-  const stop = new AbortController();
+export async function startWorker(
+  engine: Engine,
+  options: WorkerOptions,
+  retention: Retention | undefined,
+): Promise<Worker> {
+  const { store, jobs } = engine.services;
+  const served = Object.entries(options.agents).map(([name, agent]) => serve(name, agent));
+  const agents = served.map(({ name }) => name);
+  const id = randomUUID();
+  const leaveRoster = await store.roster.join('worker', agents, id);
+  const stop = stopper();
   let closingSince = Infinity;
   const holdsReceipts = () => performance.now() - closingSince < LAST_RECEIPTS_MS;
 
   const slots = new Slots(options.concurrency ?? 256);
-  const consumers = served.map(
-    ([name, agent]) =>
-      new Consumer(name, engine.services.jobs, slots, processor({ engine, agent, holdsReceipts })),
+  const consumers = served.map((agent) => {
+    const pace = new Pace(engine.services, agent.name, agent.throttle);
+    return new Consumer(agent.name, id, jobs, slots, processor({ engine, agent, pace, holdsReceipts }));
+  });
+  startReconciler(engine, agents, stop.signal);
+  keepLookout(store, { id, agents }, stop.signal, (dead) =>
+    Promise.all(consumers.map((each) => each.recoverFrom(dead))),
   );
-  const agentNames = Object.keys(options.agents);
-  startReconciler(engine, agentNames, stop.signal);
-
-  const { roster, connection } = engine.services.store;
-  const workerId = randomUUID();
-  const posts = agentNames.map((name) => ({ role: 'worker', name, id: workerId }) as const);
-  const beat = () => roster.beat(posts).catch(() => {});
-  const heartbeat = setInterval(() => void beat(), HEARTBEAT_MS);
+  if (retention) keepPruning(engine.services, retention, id, stop.signal);
 
   let closed: Promise<void> | undefined;
   const close = () => (closed ??= shutDown());
@@ -53,19 +61,14 @@ export async function startWorker(engine: Engine, options: WorkerOptions): Promi
   async function shutDown(): Promise<void> {
     closingSince = performance.now();
     stop.abort();
-    clearInterval(heartbeat);
+    await Promise.all(consumers.map((consumer) => consumer.close()));
     // With Redis down, the roster forgets this worker by itself.
-    const left = within(
-      HEARTBEAT_MS / 2,
-      roster.leave(posts).catch(() => {}),
-    );
-    await Promise.all([left, ...consumers.map((consumer) => consumer.close())]);
+    await within(HEARTBEAT_MS / 2, leaveRoster());
     forgetSigterm?.();
   }
 
   try {
-    await connection.request(() => Promise.all(consumers.map((each) => each.ready())));
-    await beat();
+    await store.connection.request(() => Promise.all(consumers.map((each) => each.ready())));
   } catch (error) {
     await close();
     throw error;
@@ -74,9 +77,14 @@ export async function startWorker(engine: Engine, options: WorkerOptions): Promi
 }
 
 function processor(settings: RunSettings): Processor {
-  const { engine } = settings;
+  const { engine, pace } = settings;
   return {
-    start: (run, jobId) => new Run(run, jobId, settings),
+    admitsLow: () => pace.admitsLow,
+    start(ref, jobId) {
+      const run = new Run(ref, jobId, settings);
+      pace.count(run.done);
+      return run;
+    },
     async lose({ conversationId, turnId, runId }, jobId) {
       // If this fails, the reconciler finds the job gone and says the same. The job's other runs go on.
       const lost = await engine

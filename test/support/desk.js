@@ -5,6 +5,7 @@ import { pino } from 'pino';
 import { test as base, expect, inject } from 'vitest';
 import { z } from 'zod';
 import { createKeeper, defineTool } from '../../src/index.ts';
+import { decodeBlock } from '../../src/store/block.ts';
 import { startRedis } from '../../src/testing/start-redis.ts';
 import { promptFlaws } from './model.js';
 import { startChild } from './processes.js';
@@ -131,10 +132,24 @@ async function openDesk(cleanUp, { audited = true, model, tools, ...options } = 
       return turn;
     },
 
-    /** The facts of one type in a conversation's journal, read raw. */
-    async facts(type, conversationId) {
-      const entries = await desk.redis.lrange(await desk.key('journal', conversationId), 0, -1);
-      return entries.flatMap((entry) => JSON.parse(entry).facts).filter((fact) => fact.type === type);
+    /** The facts of one type in a conversation's journal. */
+    async facts(type, conversationId = 'c1') {
+      const exported = await keeper.exportConversation(conversationId);
+      return exported.entries.flatMap(({ facts }) => facts).filter((fact) => fact.type === type);
+    },
+
+    /** Writes a conversation's blocks out as plain entries and records, for a test to tamper with. Gives the journal's key. */
+    async unseal() {
+      const [journal, records] = [await desk.key('journal'), await desk.key('records')];
+      const blocks = (await desk.redis.lrangeBuffer(journal, 0, -1)).map(decodeBlock);
+      for (const [name, value] of Object.entries(await desk.redis.hgetall(records))) {
+        if (/^\d+$/.test(value)) await desk.redis.hset(records, name, blocks[value].records.get(name));
+      }
+      for (const [from, block] of blocks.entries()) {
+        for (const [at, entry] of (block?.entries ?? []).entries())
+          await desk.redis.lset(journal, from + at, entry);
+      }
+      return journal;
     },
 
     async key(kind, conversationId = 'c1') {

@@ -31,7 +31,14 @@ const evidenceOf = ({ attempts, receipts = 0 }) => ({ attempts: attempts.length,
 
 export class World {
   now = 1e12;
-  state = { conversationId: 'c', incarnation: 'i', version: 0, turns: new Map(), calls: new Map() };
+  state = {
+    conversationId: 'c',
+    incarnation: 'i',
+    version: 0,
+    updatedAt: 0,
+    turns: new Map(),
+    calls: new Map(),
+  };
   isJobLost = false;
   journal = [];
   audit = new ConversationCheck('c');

@@ -4,7 +4,12 @@ import { ignore } from '../effects.ts';
 import { facts, refusals, tell } from './outcomes.ts';
 import { type TurnContext, type TurnEvent, turnSetup, type TurnTag } from './setup.ts';
 
-const takeTo = (target: string) => ({ guard: 'isOwedRun', target, actions: 'takeRun' }) as const;
+const takeTo = (target: string) =>
+  [
+    // Its job got out just before the pause, so another takes its place.
+    { guard: and(['isOwedRun', 'isPaused']), actions: 'oweRun' },
+    { guard: 'isOwedRun', target, actions: 'takeRun' },
+  ] as const;
 const countLoss = ['countLoss', facts.runLost] as const;
 const endStep = [facts.streamed, facts.stepEnded] as const;
 const settleStep = [facts.stepSettled, 'nextStep'] as const;
@@ -154,6 +159,11 @@ const machine = turnSetup.createMachine({
                     guard: and(['allSettled', 'isAtStepLimit']),
                     target: '#failed',
                     actions: [...settleStep, facts.stepLimit],
+                  },
+                  {
+                    guard: and(['allSettled', 'isPaused']),
+                    target: '#turn.active.generating.waiting',
+                    actions: settleStep,
                   },
                   { guard: 'allSettled', target: '#streaming', actions: settleStep },
                   { guard: 'onlyDoubtIsLeft', target: '#blocked' },

@@ -26,6 +26,7 @@ export type TurnEvent = TurnSignal & {
   calls: readonly CallRecord[];
   /** Names this write, and so the run that it comes to owe. */
   writeId: string;
+  isPaused: boolean;
 };
 
 export type TurnTag =
@@ -72,6 +73,7 @@ export const turnSetup = setup({
     hasSameContent: ({ context, event }) =>
       event.type === 'submit' && event.contentHash === context.contentHash,
     isOwedRun: ({ context, event }) => event.type === 'take' && event.runId === context.run?.id,
+    isPaused: ({ event }) => event.isPaused,
     isHolder: ({ context: { run }, event }) =>
       event.type === 'lose' && event.runId === run?.id && event.jobId === run.holder?.jobId,
     killsItsWorkers: ({ context }) => context.lostRuns >= LOSSES_UNTIL_GIVEN_UP,

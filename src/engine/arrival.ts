@@ -1,0 +1,100 @@
+import type { Command } from '../domain/commands.ts';
+import type { Entry } from '../domain/facts.ts';
+import type { CallRecord, ConversationState, TurnRecord } from '../domain/records.ts';
+import { advance, elapse, type Moment } from '../machines/advance.ts';
+import { isAtRest, owedTasks, owningTurn, workingSet } from '../machines/owed.ts';
+import { encodeEntry } from '../store/codec.ts';
+import { uniqueId } from '../store/keys.ts';
+import type { Store } from '../store/store.ts';
+import { wakeupsFor } from './change.ts';
+import { diffOf, unborn } from './diff.ts';
+import type { Export } from './export.ts';
+import { indexChanges } from './indexing.ts';
+import { trimmed } from './judge.ts';
+
+/** A conversation that is put together in memory, and then stored in one commit. */
+export class Arrival {
+  readonly entries: Entry[] = [];
+  readonly #moment: Moment;
+  readonly #turns = new Map<string, TurnRecord | undefined>();
+  readonly #calls = new Map<string, CallRecord | undefined>();
+  #working: ConversationState;
+
+  constructor(conversationId: string, moment: Moment, exported?: Export) {
+    this.#moment = moment;
+    this.#working = unborn({ conversationId, incarnation: uniqueId() });
+    if (!exported) return;
+    const { conversation, turns, calls, entries } = exported;
+    this.#keep({
+      state: {
+        ...this.#working,
+        version: entries.length,
+        conversation,
+        turns: new Map(turns.map(({ turnId, ...turn }) => [turnId, turn])),
+        calls: new Map(calls.map((call) => [call.context.callId, call])),
+      },
+      entries: entries.map((entry, index) => ({ index, ...entry })),
+    });
+  }
+
+  /** With all its records. It counts as written now, so that retention does not take it straight back. */
+  get state(): ConversationState {
+    return { ...this.#working, updatedAt: this.#moment.now, turns: this.#turns, calls: this.#calls };
+  }
+
+  turn(turnId: string): TurnRecord | undefined {
+    return this.#turns.get(turnId);
+  }
+
+  /** Only the working set is carried along, so that a long conversation costs no more for each command. */
+  apply(command: Command): void {
+    this.#keep(advance(this.#working, command, this.#moment));
+  }
+
+  /** Cancels what would go on by itself, since it may be going on where it came from. Turns that wait for people stay. */
+  halt(): void {
+    this.#keep(elapse(this.state, this.#moment.now));
+    const turn = owningTurn(this.#working);
+    if (!turn) return;
+    const wouldRunOnExpiry = turn.deadline !== undefined && owedTasks(this.#working, turn).length > 0;
+    if (isAtRest(turn) && !wouldRunOnExpiry) return;
+    const reason = 'It was under way when its conversation was exported.';
+    const live = this.#working.conversation?.context.turnIds ?? [];
+    for (const turnId of live.toReversed()) {
+      const turns = new Map(this.#working.turns).set(turnId, this.turn(turnId));
+      this.#keep(
+        advance({ ...this.#working, turns }, { type: 'cancel', turnId, force: true, reason }, this.#moment),
+      );
+    }
+  }
+
+  /** False if a conversation of this id is there. What happened elsewhere is not counted, and owed no notice. */
+  store(store: Store): Promise<boolean> {
+    const after = this.state;
+    const diff = diffOf(unborn(after), after);
+    return store.prepareCommit({
+      before: diff.before,
+      after,
+      entries: this.entries.map((entry, at) => ({
+        entry,
+        text: encodeEntry(entry, at === 0 ? uniqueId() : undefined),
+        isSealed: false,
+      })),
+      workingSet: workingSet(after),
+      indexes: indexChanges(diff),
+      counts: [],
+      settings: store.settings.of(after.conversationId),
+      validUntil: Infinity,
+      wakeups: wakeupsFor(diff, []),
+      isNewWork: true,
+      seals: true,
+    })();
+  }
+
+  #keep({ state, entries }: { state: ConversationState; entries: Entry[] }): void {
+    for (const [turnId, turn] of state.turns) this.#turns.set(turnId, turn);
+    for (const [callId, call] of state.calls) this.#calls.set(callId, call);
+    for (const entry of entries) this.entries.push(entry);
+    this.#working = trimmed(state);
+  }
+}

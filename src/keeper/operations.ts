@@ -1,0 +1,39 @@
+import { parse } from '../domain/options.ts';
+import * as erasure from '../engine/erasure.ts';
+import * as retention from '../engine/retention.ts';
+import type { Core } from './core.ts';
+
+// What an operator does to a namespace.
+
+export const pause = (core: Core, agent: string) => setPaused(core, agent, true);
+export const resume = (core: Core, agent: string) => setPaused(core, agent, false);
+
+async function setPaused({ store, engine, schemas }: Core, agent: string, isPaused: boolean): Promise<void> {
+  await store.settings.setPaused(parse(schemas.id, agent, 'agent'), isPaused);
+  await store.connection.request(() => engine.services.jobs.setPaused(agent, isPaused));
+}
+
+export async function unsubscribe({ store, schemas }: Core, name: string): Promise<void> {
+  await store.settings.setSubscription(parse(schemas.id, name, 'name'), undefined);
+  await store.notices.dropAll(name);
+}
+
+export async function deleteConversation(
+  { store, schemas }: Core,
+  conversationId: string,
+  options: unknown,
+): Promise<void> {
+  return erasure.deleteConversation(
+    store,
+    parse(schemas.id, conversationId, 'conversationId'),
+    parse(schemas.deletion, options, 'options'),
+  );
+}
+
+export async function prune(core: Core, options: unknown) {
+  const pruning = parse(core.schemas.prune, options, 'options');
+  return retention.prune(core.engine.services, {
+    ...pruning,
+    archive: core.retention?.archive,
+  });
+}

@@ -1,0 +1,111 @@
+import { randomUUID } from 'node:crypto';
+import { hasCode, KeeperError } from '../domain/errors.ts';
+import { loggable } from '../domain/log.ts';
+import type { Notice, NoticeType } from '../domain/notices.ts';
+import { pauseAfter } from '../domain/retry.ts';
+import { every, stopper, TIMED_OUT, within } from '../domain/time.ts';
+import type { Services } from '../engine/actor.ts';
+import { noticeIn } from '../store/notices.ts';
+import { schedule } from '../store/schedules.ts';
+import { topic } from '../store/wakeups.ts';
+import { Alarm } from './alarm.ts';
+import { projectNotice } from './project.ts';
+
+export interface Subscriber {
+  /** Stops taking notices, and gives those in hand a moment. The subscription stays, and goes on gathering. */
+  close(this: void): Promise<void>;
+}
+
+export type NoticeHandler = (notice: Notice) => unknown;
+
+const AT_ONCE = 64;
+/** A dead subscriber's notices go to another after this long. */
+const LEASE_MS = 4000;
+const HANDLER_MS = 60_000;
+const FIRST_PAUSE_MS = 500;
+const LOOK_EVERY_MS = 500;
+const GOODBYE_MS = 10_000;
+
+export async function startSubscriber(
+  services: Services,
+  name: string,
+  types: NoticeType[],
+  handler: NoticeHandler,
+): Promise<Subscriber> {
+  const { store, logger } = services;
+  const { notices, clock } = store;
+  await store.settings.setSubscription(name, types);
+  const leaveRoster = await store.roster.join('subscriber', [name], randomUUID());
+  const alarm = new Alarm({});
+  await alarm.listen(store, topic.notices(name), () => true);
+  const inHand = new Map<string, Promise<void>>();
+  const leased = new Set<string>();
+
+  async function deliver(member: string): Promise<void> {
+    const ref = noticeIn(member);
+    try {
+      const notice = await projectNotice(store, ref).catch((error: unknown) => {
+        // Its conversation was deleted.
+        if (!hasCode(error, 'not_found')) throw error;
+      });
+      if (notice && (await within(HANDLER_MS, Promise.resolve(handler(notice)))) === TIMED_OUT) {
+        throw new KeeperError('timeout', `The handler took over ${HANDLER_MS} ms.`);
+      }
+    } catch (error) {
+      leased.delete(member);
+      const failures = await notices.countFailure(name, member);
+      const { conversationId, turnId, type } = ref;
+      logger.warn(
+        { subscription: name, conversationId, turnId, type, failures, error: loggable(error) },
+        'A notice will be tried again',
+      );
+      return notices.postpone(name, member, clock.now() + pauseAfter(failures, FIRST_PAUSE_MS));
+    }
+    leased.delete(member);
+    return notices.settle(name, member);
+  }
+
+  async function keepClaiming(): Promise<void> {
+    const limit = Math.ceil(AT_ONCE / store.keys.partitions.length);
+    const claim = () =>
+      store.schedules.claimOverdue(schedule.notices(name), {
+        until: clock.now() + 1,
+        limit,
+        leaseMs: LEASE_MS,
+      });
+    do {
+      alarm.ringIn(LOOK_EVERY_MS);
+      // The connection has already said that Redis is failing.
+      const claimed =
+        (await alarm.read(async () => (inHand.size < AT_ONCE ? claim().catch(() => []) : []))) ?? [];
+      for (const member of claimed.filter((each) => !inHand.has(each))) {
+        leased.add(member);
+        // If Redis is not told how it went, its lease runs out.
+        const done = deliver(member)
+          .catch(() => {})
+          .then(() => {
+            if (inHand.size >= AT_ONCE) alarm.ring();
+            inHand.delete(member);
+          });
+        inHand.set(member, done);
+      }
+      if (claimed.length >= limit) alarm.ring();
+    } while (await alarm.rings());
+  }
+
+  const renewing = stopper();
+  void every(LEASE_MS / 4, renewing.signal, () =>
+    Promise.all(Array.from(leased, (member) => notices.postpone(name, member, clock.now() + LEASE_MS))),
+  );
+  const claiming = keepClaiming();
+
+  async function close(): Promise<void> {
+    alarm.stop();
+    await claiming;
+    if (!store.connection.isClosed) await within(GOODBYE_MS, Promise.all(inHand.values()));
+    renewing.abort();
+    await within(1000, leaveRoster());
+  }
+  let closed: Promise<void> | undefined;
+  return { close: () => (closed ??= close()) };
+}

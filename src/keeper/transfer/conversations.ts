@@ -1,0 +1,97 @@
+import { z } from 'zod';
+import { problemsIn } from '../../audit/audit.ts';
+import { conversationNotFound, KeeperError, messageOf, quote } from '../../domain/errors.ts';
+import type { Entry } from '../../domain/facts.ts';
+import { hashOf, type Json } from '../../domain/json.ts';
+import { parse } from '../../domain/options.ts';
+import { Arrival } from '../../engine/arrival.ts';
+import { exportOf, exportSchema } from '../../engine/export.ts';
+import { FORMAT } from '../../store/format.ts';
+import type { Store } from '../../store/store.ts';
+import type { Core } from '../core.ts';
+import { replay } from './replay.ts';
+
+export async function exportConversation({ store, schemas }: Core, conversationId: string): Promise<Json> {
+  const state = await store.records.readAll(parse(schemas.id, conversationId, 'conversationId'));
+  if (!state.conversation) throw conversationNotFound(conversationId);
+  return exportOf(store, state);
+}
+
+/** Says whether it stored anything. All is checked first, and then stored in one write. */
+export async function importConversation(core: Core, conversation: unknown): Promise<boolean> {
+  const { store } = core;
+  const { arrival, given, schemas } = await arrive(
+    core,
+    parse(core.schemas.imported, conversation, 'conversation'),
+  );
+  const { conversationId } = arrival.state;
+  await Promise.all(
+    schemas
+      .filter(({ hash }) => !store.schemas.isKept(hash))
+      .map(({ hash, schema }) => store.schemas.keep(hash, schema)),
+  );
+  for (;;) {
+    const head = await store.journal.head(conversationId);
+    if (!head && (await arrival.store(store))) return true;
+    if (!head) continue;
+    if (head.version >= given.length && (await beginsWith(store, { conversationId, ...head }, given)))
+      return false;
+    throw new KeeperError(
+      'turn_conflict',
+      `Conversation ${quote(conversationId)} is here already, with other content. Delete it first, or import under another conversationId.`,
+    );
+  }
+}
+
+const formatSchema = z.object({ format: z.number() });
+
+async function arrive({ store, schemas, engine }: Core, conversation: Json) {
+  const { limits } = engine.services;
+  const moment = { now: await store.clock.freshNow(), limits };
+  const format = formatSchema.safeParse(conversation).data?.format;
+  if (format === undefined) {
+    const plain = parse(schemas.plainConversation, conversation, 'conversation');
+    const arrival = new Arrival(plain.conversationId, moment);
+    replay(arrival, plain, limits);
+    return { arrival, given: arrival.entries, schemas: [] };
+  }
+
+  if (format > FORMAT) {
+    throw new KeeperError(
+      'newer_format',
+      `This export is in format ${format}, and this turnkeeper reads format ${FORMAT}. Upgrade turnkeeper.`,
+    );
+  }
+  const exported = parse(exportSchema, conversation, 'conversation');
+  const arrival = new Arrival(
+    parse(schemas.id, exported.conversationId, 'conversation.conversationId'),
+    moment,
+    exported,
+  );
+  const given = arrival.entries.slice();
+  try {
+    const [problem] = problemsIn(arrival.state, given);
+    if (problem)
+      throw new Error(`Turn ${quote(problem.turnId ?? '')} breaks ${problem.promise}: ${problem.message}`);
+    if (exported.schemas.some(({ hash, schema }) => hashOf(schema) !== hash))
+      throw new Error("A tool's schema does not have its hash.");
+    arrival.halt();
+  } catch (error) {
+    throw new KeeperError(
+      'invalid_input',
+      `This export is damaged or was edited. ${messageOf(error)} Export it again.`,
+    );
+  }
+  return { arrival, given, schemas: exported.schemas };
+}
+
+/** The times are left out, since plain messages get new ones each time. */
+async function beginsWith(
+  store: Store,
+  of: { conversationId: string; incarnation: string },
+  given: Entry[],
+): Promise<boolean> {
+  const stored = await store.journal.readSpans(of, [[0, given.length]]);
+  const gist = (entry: Entry | undefined) => hashOf([entry?.turnId, entry?.facts]);
+  return stored.every((entry, at) => gist(entry) === gist(given[at]));
+}

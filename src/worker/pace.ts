@@ -1,0 +1,87 @@
+import { once } from 'node:events';
+import type { Throttle } from '../domain/agent.ts';
+import type { Priority } from '../domain/commands.ts';
+import { pause } from '../domain/time.ts';
+import type { Services } from '../engine/actor.ts';
+
+/** How fast one worker sends one agent's steps to its provider. */
+export class Pace {
+  readonly #services: Services;
+  readonly #agent: string;
+  readonly #throttle: Throttle | undefined;
+  #runs = 0;
+  /** How many runs may be under way before low-priority ones are held back. A rate limit halves it. */
+  #window = Infinity;
+  #halvedAt = -Infinity;
+  /** Low-priority steps wait for the throttle one behind another. */
+  #line: Promise<unknown> = Promise.resolve();
+  #isLineStopped = false;
+
+  constructor(services: Services, agent: string, throttle: Throttle | undefined) {
+    this.#services = services;
+    this.#agent = agent;
+    this.#throttle = throttle;
+  }
+
+  get admitsLow(): boolean {
+    return !this.#isLineStopped && this.#runs < this.#window;
+  }
+
+  count(run: Promise<void>): void {
+    this.#runs++;
+    void run.then(() => this.#runs--);
+  }
+
+  get isThrottled(): boolean {
+    return this.#throttle !== undefined;
+  }
+
+  /** Resolves when the step may start, or on `stop`. A normal step books the next slot; a low one takes a free one. */
+  async nextSlot(priority: Priority, stop: AbortSignal): Promise<void> {
+    if (priority === 'normal') {
+      const waitMs = await this.#takeSlot(true);
+      if (waitMs === 0) return;
+      this.#holdQueue(waitMs);
+      await pause(waitMs, stop);
+      return;
+    }
+    const mine = this.#line.then(() => this.#takeFreeSlot(stop));
+    this.#line = mine.catch(() => {});
+    await Promise.race([mine, once(stop, 'abort')]);
+  }
+
+  stepEnded(): void {
+    this.#window += 1 / Math.sqrt(this.#window);
+  }
+
+  /** The steps that were under way together meet the same limit, which counts once. */
+  rateLimited(ms: number, stepStartedAt: number): void {
+    if (stepStartedAt > this.#halvedAt) {
+      this.#window = Math.max(Math.min(this.#window, this.#runs) / 2, 1);
+      this.#halvedAt = performance.now();
+    }
+    this.#holdQueue(ms);
+  }
+
+  async #takeFreeSlot(stop: AbortSignal): Promise<void> {
+    try {
+      while (!stop.aborted) {
+        const waitMs = await this.#takeSlot(false);
+        if (waitMs === 0) return;
+        this.#isLineStopped = true;
+        await pause(waitMs, stop);
+      }
+    } finally {
+      this.#isLineStopped = false;
+    }
+  }
+
+  #takeSlot(reserves: boolean): Promise<number> {
+    return this.#services.store.shares.takeSlot(this.#agent, this.#throttle as Throttle, reserves);
+  }
+
+  /** If this fails, more steps meet the limit, and wait as this one does. */
+  #holdQueue(ms: number): void {
+    this.#services.jobs.hold(this.#agent, ms).catch(() => {});
+  }
+}
