@@ -76,7 +76,8 @@ describe('whenBusy', () => {
 
   test('interrupt does not wait out the backoff of a step that then fails', async ({ open }) => {
     const rest = gate();
-    const desk = await open({ model: firstThen([rest, new ModelError('429', { retryAfterMs: 600_000 })]) });
+    const desk = await open();
+    await desk.serve({ model: firstThen([rest, new Error('503')]), retry: { backoffMs: 600_000 } });
     await desk.fact(await desk.submit('Hi', first), 'step.started');
     const next = await desk.submit('Hello?', { whenBusy: 'interrupt' });
     rest.open();

@@ -108,9 +108,11 @@ describe('watch', () => {
   });
 
   test('refuses a cursor that is not its own', async ({ open }) => {
-    const { keeper } = await open();
+    const { keeper, submit } = await open();
+    await submit();
+    const { cursor } = await submit('Hello', { conversationId: 'c2' });
     expect(() => keeper.watch('c1', { after: 'nonsense' })).toThrow('is not a cursor');
-    await expect(keeper.watch('c1', { after: '99.0' }).next()).rejects.toMatchObject({
+    await expect(keeper.watch('c1', { after: cursor }).next()).rejects.toMatchObject({
       code: 'invalid_input',
     });
   });

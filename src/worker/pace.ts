@@ -4,6 +4,9 @@ import type { Priority } from '../domain/commands.ts';
 import { pause } from '../domain/time.ts';
 import type { Services } from '../engine/actor.ts';
 
+/** Approved calls wait behind a hold too, and a longer limit may be one tenant's alone. */
+const LONGEST_HOLD_MS = 60_000;
+
 /** How fast one worker sends one agent's steps to its provider. */
 export class Pace {
   readonly #services: Services;
@@ -82,6 +85,6 @@ export class Pace {
 
   /** If this fails, more steps meet the limit, and wait as this one does. */
   #holdQueue(ms: number): void {
-    this.#services.jobs.hold(this.#agent, ms).catch(() => {});
+    this.#services.jobs.hold(this.#agent, Math.min(ms, LONGEST_HOLD_MS)).catch(() => {});
   }
 }
