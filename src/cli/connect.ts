@@ -13,6 +13,7 @@ export function optionsFrom(module: AgentsModule): KeeperOptions {
     namespace: flags.namespace ?? module.namespace ?? (TURNKEEPER_NAMESPACE || undefined),
     durability: flags.durability ?? module.durability ?? durability(TURNKEEPER_DURABILITY || 'fsync'),
     limits: module.limits,
+    retention: module.retention,
     logger: module.logger,
   };
 }
@@ -24,14 +25,14 @@ export async function loggerAt(level: string) {
 
 /** Connects for one piece of work. Its failure is told in words, so warnings on the way to it are not logged. */
 export async function withKeeper<Result>(
-  work: (keeper: Keeper) => Promise<Result>,
+  work: (keeper: Keeper, options: KeeperOptions) => Promise<Result>,
   options?: KeeperOptions,
 ): Promise<Result> {
   const { createKeeper } = await import('../index.ts');
   const given = optionsFrom(await loadModule(program.opts().module));
   const keeper = await createKeeper({ ...given, logger: await loggerAt('error'), ...options });
   try {
-    return await work(keeper);
+    return await work(keeper, given);
   } finally {
     await keeper.close();
   }

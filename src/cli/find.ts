@@ -21,10 +21,15 @@ export async function findTurn(keeper: Keeper, conversationId: string, turnId?: 
 export async function findCall(keeper: Keeper, conversationId: string, prefix: string): Promise<Call> {
   if (prefix.length < SHORTEST_PREFIX)
     throw new Failure('invalid_input', `Give at least ${SHORTEST_PREFIX} characters of the call's id.`);
-  const { items: turns } = await collect((page) => keeper.listTurns({ conversationId, ...page }), Infinity);
-  const [call, another] = turns.flatMap(({ calls }) =>
-    calls.filter(({ callId }) => callId.startsWith(prefix)),
-  );
+  const isNamed = ({ callId }: Call) => callId.startsWith(prefix);
+  const waiting = await collect((page) => keeper.inbox({ conversationId, ...page }), Infinity);
+  let named = waiting.items.filter(isNamed);
+  // Only a call that waits for nobody is worth reading the whole conversation for.
+  if (named.length === 0) {
+    const turns = await collect((page) => keeper.listTurns({ conversationId, ...page }), Infinity);
+    named = turns.items.flatMap(({ calls }) => calls.filter(isNamed));
+  }
+  const [call, another] = named;
   if (call && !another) return call;
   const which = `of conversation ${JSON.stringify(conversationId)} starts with ${JSON.stringify(prefix)}`;
   throw call

@@ -5,6 +5,7 @@ import './commands/serving.ts';
 import './commands/turns.ts';
 import './commands/calls.ts';
 import './commands/operating.ts';
+import './commands/data.ts';
 import { report } from './failure.ts';
 import { program } from './program.ts';
 

@@ -1,11 +1,32 @@
+import type { Keeper } from '../../index.ts';
 import { withKeeper } from '../connect.ts';
-import { EXIT } from '../failure.ts';
+import { examine } from '../doctor.ts';
+import { EXIT, Failure } from '../failure.ts';
 import { examples, program } from '../program.ts';
-import { table } from '../terminal/layout.ts';
+import { field, table } from '../terminal/layout.ts';
 import { print, withProgress } from '../terminal/output.ts';
-import { counted } from '../terminal/text.ts';
+import { counted, paint, prose, visible } from '../terminal/text.ts';
+
+const COLOURS = { ok: 'green', warning: 'yellow', problem: 'red' } as const;
 
 program.commandsGroup('Operating:');
+
+program
+  .command('doctor')
+  .description('check Redis, workers and backlog, and say how to fix what is wrong')
+  .addHelpText('after', examples('doctor', 'doctor --redis rediss://redis.internal --durability replicas:1'))
+  .action(async () => {
+    const { findings, stats } = await examine();
+    const ok = findings.every(({ level }) => level !== 'problem');
+    if (!ok) process.exitCode = EXIT.problem;
+    print({ ok, findings, stats }, () =>
+      findings
+        .map(({ check, level, message }) =>
+          field(check, `${paint(COLOURS[level], level)}: ${prose(message)}`),
+        )
+        .join('\n'),
+    );
+  });
 
 program
   .command('audit')
@@ -14,7 +35,9 @@ program
   .addHelpText('after', examples('audit', 'audit order-42 --json'))
   .action((conversationId) =>
     withKeeper(async (keeper) => {
-      const report = await withProgress(() => keeper.audit({ conversationId }));
+      const report = await withProgress((tell) =>
+        keeper.audit({ conversationId, onProgress: (turns) => tell(`Checked ${counted(turns, 'turn')}`) }),
+      );
       if (!report.ok) process.exitCode = EXIT.problem;
       print(report, ({ ok, turns, problems }) => {
         const verdict = `Checked ${counted(turns, 'turn')}, and found ${counted(problems.length, 'problem')}.`;
@@ -29,3 +52,53 @@ program
       });
     }),
   );
+
+program
+  .command('pause')
+  .description('start no new model step or dispatch for an agent, on any worker')
+  .argument('<agent>')
+  .addHelpText('after', examples('pause support'))
+  .action((agent) =>
+    withKeeper(async (keeper) => {
+      await keeper.pause(agent);
+      print({ agent, paused: true }, () => `Paused ${visible(agent)}. What is under way finishes.`);
+      await warnIfUnserved(keeper, agent);
+    }),
+  );
+
+program
+  .command('resume')
+  .description('let a paused agent go on')
+  .argument('<agent>')
+  .addHelpText('after', examples('resume support'))
+  .action((agent) =>
+    withKeeper(async (keeper) => {
+      await keeper.resume(agent);
+      print({ agent, paused: false }, () => `Resumed ${visible(agent)}.`);
+      await warnIfUnserved(keeper, agent);
+    }),
+  );
+
+program
+  .command('unsubscribe')
+  .description('remove an abandoned subscription, and the notices that wait for it')
+  .argument('<name>', 'as status lists it')
+  .addHelpText('after', examples('unsubscribe slack'))
+  .action((name) =>
+    withKeeper(async (keeper) => {
+      if (!(await keeper.stats()).subscriptions.some((each) => each.name === name))
+        throw new Failure(
+          'not_found',
+          `There is no subscription ${JSON.stringify(name)}. "turnkeeper status" lists them.`,
+        );
+      await keeper.unsubscribe(name);
+      print({ name }, () => `Removed ${visible(name)}.`);
+    }),
+  );
+
+/** Whoever pauses a misspelt agent must not walk away thinking that the real one has stopped. */
+async function warnIfUnserved(keeper: Keeper, name: string): Promise<void> {
+  const { agents } = await keeper.stats();
+  if (!agents.some(({ agent, workers }) => agent === name && workers > 0))
+    console.error(`warning: no worker serves ${visible(name)} now. "turnkeeper status" lists the agents.`);
+}

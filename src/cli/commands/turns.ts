@@ -8,6 +8,7 @@ import { byFlag, durationMs, json, limitFlag, list, personOf, reasonFlag, tenant
 import { examples, program } from '../program.ts';
 import { describeMessages, describeTurn, turnTable } from '../terminal/describe.ts';
 import { print, printPage } from '../terminal/output.ts';
+import { describeStats } from '../terminal/overview.ts';
 import { visible } from '../terminal/text.ts';
 
 const timeoutFlag = new Option(
@@ -36,6 +37,12 @@ program
       'interrupt',
     ] as const),
   )
+  .addOption(
+    new Option('--priority <priority>', 'low yields to other turns, for batches').choices([
+      'normal',
+      'low',
+    ] as const),
+  )
   .option('--replaces <turn>', 'take that turn and the later ones out of history')
   .option('--wait', 'wait until the turn ends or needs someone')
   .addOption(timeoutFlag.implies({ wait: true }))
@@ -57,6 +64,7 @@ program
         input: message === '-' ? await text(process.stdin) : message,
         context: flags.context?.value,
         whenBusy: flags.whenBusy,
+        priority: flags.priority,
         replaces: flags.replaces,
         by: personOf(flags),
       });
@@ -82,11 +90,15 @@ turnCommand('wait')
 program
   .command('status')
   .description("show a turn with each call's evidence, or the whole namespace")
-  .argument('<conversation>')
+  .argument('[conversation]', 'default: workers, backlog, inbox and memory')
   .argument('[turn]', "default: the conversation's newest")
   .addHelpText('after', examples('status', 'status order-42'))
   .action((conversationId, turnId) =>
-    withKeeper(async (keeper) => print(await findTurn(keeper, conversationId, turnId), describeTurn)),
+    withKeeper(async (keeper) =>
+      conversationId === undefined
+        ? print(await keeper.stats(), describeStats)
+        : print(await findTurn(keeper, conversationId, turnId), describeTurn),
+    ),
   );
 
 program

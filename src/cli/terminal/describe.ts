@@ -11,6 +11,11 @@ const EVIDENCE: Record<Call['evidence'], string> = {
   history: 'completed',
 };
 
+const IN_DOUBT: Partial<Record<CallStatus, string>> = {
+  unknown: 'in doubt: sent with no receipt, so it may have happened',
+  conflict: 'in doubt: what is known of it disagrees',
+};
+
 const COLOURS: Partial<Record<CallStatus | TurnStatus, 'green' | 'yellow' | 'red'>> = {
   committed: 'green',
   succeeded: 'green',
@@ -47,7 +52,7 @@ export function describeCall(call: Call): string {
         visible(`${approved ? 'approved' : 'denied'} by ${by}${reason ? `: ${reason}` : ''}`),
       )
       .join('\n'),
-    evidence: EVIDENCE[call.evidence],
+    evidence: IN_DOUBT[call.status] ?? EVIDENCE[call.evidence],
     key: call.idempotencyKey && `${visible(call.idempotencyKey)}, ${counted(call.attempts, 'attempt')}`,
     receipts:
       call.status === 'conflict' &&
@@ -78,16 +83,18 @@ export function describeCallAndNext(call: Call): string {
   return describeCall(call) + (next ? `\n${field('next', `turnkeeper ${next}`)}` : '');
 }
 
+export const describeOrigin = ({ conversationId, agent, tenant }: Call | Turn) =>
+  field('conversation', visible(`${conversationId}, with agent ${agent}${tenant ? `, of ${tenant}` : ''}`));
+
 export function describeTurn(turn: Turn): string {
   const head = fields({
     turn: `${visible(turn.turnId)}: ${painted(turn.status)}`,
-    conversation: `${visible(turn.conversationId)}, with agent ${visible(turn.agent)}`,
     'waiting on': turn.waitingOn && visible(turn.waitingOn),
     error: turn.error && visible(`${turn.error.code}: ${turn.error.message}`),
     text: prose(turn.text),
     'cut off': turn.finishReason === 'length' && 'the model ran out of tokens',
   });
-  return [head, ...turn.calls.map(describeCallAndNext)].join('\n\n');
+  return [`${describeOrigin(turn)}\n${head}`, ...turn.calls.map(describeCallAndNext)].join('\n\n');
 }
 
 export function describeMessages(messages: Message[]): string {

@@ -1,7 +1,7 @@
 import { isCancel, log, select, text } from '@clack/prompts';
 import type { Call, Json, Keeper, Page, Principal } from '../../index.ts';
 import { isFailure, messageOf } from '../failure.ts';
-import { describeCall, gist } from './describe.ts';
+import { describeCall, describeOrigin, gist } from './describe.ts';
 import { age, counted, prose, safeJson, visible } from './text.ts';
 
 /** Gives the call as it then stands, or nothing if the person backed out. */
@@ -21,7 +21,7 @@ export async function workThrough(keeper: Keeper, read: () => Promise<Page<Call>
       })),
     });
     if (isCancel(call)) return;
-    log.message(describeCall(call));
+    log.message([describeOrigin(call), describeCall(call)].join('\n'));
     await decide(choicesFor(keeper, call, by));
   }
 }

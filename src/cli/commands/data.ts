@@ -1,0 +1,139 @@
+import { lstatSync } from 'node:fs';
+import { open, rename, rm, writeFile } from 'node:fs/promises';
+import { pipeline } from 'node:stream/promises';
+import { withKeeper } from '../connect.ts';
+import { EXIT, Failure, isFailure, messageOf } from '../failure.ts';
+import { byFlag, durationMs, personOf, tenantFlag } from '../flags.ts';
+import { examples, program } from '../program.ts';
+import { print, withProgress } from '../terminal/output.ts';
+import { counted, safeJsonText, visible } from '../terminal/text.ts';
+
+program.commandsGroup('Data:');
+
+program
+  .command('export')
+  .description('write conversations as JSON Lines')
+  .argument('[conversation]', 'default: all of them')
+  .option('-o, --output <file>', 'replaced only once the export is whole; default: stdout')
+  .option('--owner <id>', "keep to this person's")
+  .addOption(tenantFlag)
+  .addHelpText('after', examples('export --output all.jsonl', 'export --tenant acme | gzip > acme.jsonl.gz'))
+  .action((conversationId, { output, ...filter }) =>
+    withKeeper(async (keeper) => {
+      if (conversationId !== undefined && (filter.owner ?? filter.tenant) !== undefined)
+        throw new Failure('invalid_input', 'Give a conversation or a filter, not both.');
+      const lines =
+        conversationId === undefined
+          ? keeper.exportLines(filter)
+          : [`${JSON.stringify(await keeper.exportConversation(conversationId))}\n`];
+      if (output === undefined && process.stdout.isTTY) {
+        for await (const line of lines) process.stdout.write(safeJsonText(line));
+        return;
+      }
+      let conversations = 0;
+      await withProgress(async (tell) => {
+        async function* counting() {
+          for await (const line of lines) {
+            tell(`Exported ${counted(++conversations, 'conversation')}`);
+            yield line;
+          }
+        }
+        if (output === undefined) await pipeline(counting, process.stdout, { end: false });
+        else await replaceFile(output, counting());
+      });
+      if (output !== undefined)
+        print({ conversations }, () => `Exported ${counted(conversations, 'conversation')}.`);
+    }),
+  );
+
+program
+  .command('import')
+  .description('read exports, or plain messages, as JSON Lines; runs nothing')
+  .argument('<file>', 'or - for stdin')
+  .addHelpText('after', examples('import all.jsonl', 'import - --namespace staging < all.jsonl'))
+  .action(async (file) => {
+    const source = file === '-' ? process.stdin : await readable(file);
+    const report = await withKeeper((keeper) =>
+      withProgress((tell) => keeper.importLines(source, { onProgress: (sofar) => tell(tally(sofar)) })),
+    );
+    if (report.refused > 0) process.exitCode = EXIT.problem;
+    print(report, ({ problems, refused }) => {
+      const named = problems.map(
+        ({ line, message }) => `line ${line}: ${visible(message.replaceAll('\n', '; '))}`,
+      );
+      const more = refused > problems.length ? [`…and ${refused - problems.length} more`] : [];
+      return [...named, ...more, `${tally(report)}.`].join('\n');
+    });
+  });
+
+program
+  .command('prune')
+  .description('delete idle conversations, but none with a live turn or a call in doubt')
+  .requiredOption('--idle <duration>', 'how long nothing must have happened, such as 90d', durationMs)
+  .option('--dry-run', 'only count them')
+  .addHelpText('after', '\nThey are archived first only if --module exports a retention with an archive.')
+  .addHelpText('after', examples('prune --idle 90d --dry-run', 'prune --idle 90d --module agents.ts'))
+  .action(({ idle, dryRun }) =>
+    withKeeper(async (keeper) => {
+      const inWords = (count: number) =>
+        `${dryRun ? 'Would delete' : 'Deleted'} ${counted(count, 'conversation')}`;
+      const pruned = await withProgress((tell) =>
+        keeper.prune({ idleMs: idle, dryRun, onProgress: (count) => tell(inWords(count)) }),
+      );
+      if (pruned.failed > 0) process.exitCode = EXIT.problem;
+      print(
+        pruned,
+        ({ conversations, failed }) =>
+          `${inWords(conversations)}.${failed > 0 ? ` Kept ${failed} that could not be read or archived.` : ''}`,
+      );
+    }),
+  );
+
+program
+  .command('delete')
+  .description('delete one conversation')
+  .argument('<conversation>')
+  .option('--force', 'even with a live turn or a call in doubt')
+  .addOption(byFlag)
+  .addOption(tenantFlag)
+  .addHelpText('after', examples('delete order-42'))
+  .action((conversationId, { force, ...person }) =>
+    withKeeper(async (keeper) => {
+      // The library deletes what is not there, but here that is more likely a typing error.
+      await keeper.getConversation(conversationId).catch((error: unknown) => {
+        if (!isFailure(error) || error.code !== 'corrupt_record') throw error;
+      });
+      await keeper.deleteConversation(conversationId, { by: personOf(person), force });
+      print({ conversationId }, () => `Deleted ${visible(conversationId)}.`);
+    }),
+  );
+
+const tally = ({ imported, unchanged, refused }: Record<'imported' | 'unchanged' | 'refused', number>) =>
+  `Imported ${counted(imported, 'conversation')}, with ${unchanged} already there and ${refused} refused`;
+
+async function readable(file: string) {
+  const handle = await open(file).catch((error: unknown) => {
+    throw new Failure('invalid_input', `${messageOf(error)}. Give a JSON Lines file, or - for stdin.`);
+  });
+  return handle.createReadStream();
+}
+
+/** An export that fails must not take the place of the last good one, nor pass for whole. */
+async function replaceFile(file: string, lines: AsyncIterable<string>): Promise<void> {
+  if (lstatSync(file, { throwIfNoEntry: false })?.isFile() === false)
+    throw new Failure('invalid_input', `${file} is not a plain file. Name one, or redirect stdout.`);
+  const partial = `${file}.${process.pid}.partial`;
+  const handle = await open(partial, 'wx', 0o600);
+  try {
+    await writeFile(handle, lines);
+    await handle.sync();
+  } catch (error) {
+    if (isFailure(error) && error.code === 'corrupt_record')
+      throw new Failure(error.code, `${error.message}\nThe others are in ${partial}`);
+    await rm(partial);
+    throw error;
+  } finally {
+    await handle.close();
+  }
+  await rename(partial, file);
+}

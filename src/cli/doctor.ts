@@ -1,0 +1,113 @@
+import type { Stats } from '../index.ts';
+import { withKeeper } from './connect.ts';
+import { explain, isFailure } from './failure.ts';
+import { describeInbox, describeMemory } from './terminal/overview.ts';
+import { counted, shellWord, span } from './terminal/text.ts';
+
+export interface Finding {
+  check: string;
+  /** A problem stops turns or puts them at risk. A warning is worth a look. */
+  level: 'ok' | 'warning' | 'problem';
+  message: string;
+}
+
+const LONG_LAG_MS = 60_000;
+const NEARLY_FULL = 0.75;
+
+const ok = (check: string, message: string): Finding => ({ check, level: 'ok', message });
+const warning = (check: string, message: string): Finding => ({ check, level: 'warning', message });
+const problem = (check: string, message: string): Finding => ({ check, level: 'problem', message });
+
+export async function examine(): Promise<{ findings: Finding[]; stats?: Stats }> {
+  let stats: Stats;
+  try {
+    // Unchecked, so that an unsafe Redis is examined too.
+    stats = await withKeeper((keeper) => keeper.stats(), { durability: 'unchecked' });
+  } catch (error) {
+    if (!isFailure(error) || error.code === 'invalid_input') throw error;
+    return { findings: [problem('redis', error.message)] };
+  }
+  const findings = [
+    ok('redis', 'It answers.'),
+    await durability(),
+    memory(stats),
+    ...work(stats),
+    inbox(stats),
+  ];
+  return { findings: [...findings, ...leftovers(stats)], stats };
+}
+
+async function durability(): Promise<Finding> {
+  let hasOpened = false;
+  try {
+    return await withKeeper(async (keeper, { durability: mode }) => {
+      hasOpened = true;
+      if (mode === 'unchecked')
+        return warning('durability', 'Unchecked, so a crash of Redis may lose an approval.');
+      await keeper.checkDurability();
+      return ok(
+        'durability',
+        mode === 'fsync' ? 'Each write is on disk before it counts.' : 'Replicas confirm each write.',
+      );
+    });
+  } catch (error) {
+    if (!isFailure(error)) throw error;
+    // Only a user who cannot write gets this far, and that they may not see the settings is no fault of Redis.
+    if (hasOpened && / blocks (INFO|CONFIG)/.test(error.message))
+      return warning(
+        'durability',
+        'This Redis user may not read the settings. Check as the user of the workers.',
+      );
+    return problem('durability', explain(error));
+  }
+}
+
+function memory({ memory: use }: Stats): Finding {
+  const fix = 'Raise maxmemory, or run: turnkeeper prune --idle 90d';
+  if (use.isFull) return problem('memory', `${describeMemory(use)}, so new turns are refused. ${fix}`);
+  if (use.maxBytes && use.usedBytes > NEARLY_FULL * use.maxBytes)
+    return warning('memory', `${describeMemory(use)}. ${fix}`);
+  return ok('memory', `${describeMemory(use)}.`);
+}
+
+function* work({ workers, agents, unservedAgents }: Stats): Generator<Finding> {
+  yield workers > 0
+    ? ok('workers', `${counted(workers, 'worker')} running.`)
+    : warning('workers', 'None is running. Start one: turnkeeper worker <module>');
+  for (const { agent, paused, heldUntil, backlog } of agents) {
+    const name = shellWord(agent);
+    const waiting = `${counted(backlog.turns, 'turn')} waiting`;
+    if (unservedAgents.includes(agent)) {
+      const fix = `Start one, or if the name is wrong, cancel what this lists: turnkeeper turns --agent ${name}`;
+      yield problem('agents', `No worker serves ${name}, with ${waiting}. ${fix}`);
+    } else if (paused) {
+      yield warning('agents', `${name} is paused, with ${waiting}. To go on: turnkeeper resume ${name}`);
+    } else if (backlog.oldestMs !== undefined && backlog.oldestMs > LONG_LAG_MS) {
+      const cause = heldUntil
+        ? 'A rate limit or its throttle holds it.'
+        : 'Add workers, or raise --concurrency.';
+      yield warning('agents', `${name} has ${waiting}, the oldest for ${span(backlog.oldestMs)}. ${cause}`);
+    }
+  }
+}
+
+function inbox({ inbox: waiting }: Stats): Finding {
+  return waiting.inDoubt > 0
+    ? warning('inbox', `${describeInbox(waiting)}. Settle those in doubt: turnkeeper inbox --in-doubt`)
+    : ok('inbox', `${describeInbox(waiting)}.`);
+}
+
+function* leftovers({ subscriptions, corruptConversations }: Stats): Generator<Finding> {
+  for (const { name, subscribers, backlog, failing } of subscriptions) {
+    if (failing > 0)
+      yield warning(
+        'notices',
+        `${shellWord(name)} keeps failing on ${counted(failing, 'notice')}. Check its handler, or the receiver of its webhook.`,
+      );
+    if (subscribers > 0) continue;
+    const fix = `If it is abandoned: turnkeeper unsubscribe ${shellWord(name)}`;
+    yield warning('notices', `Nobody takes the ${counted(backlog, 'notice')} of ${shellWord(name)}. ${fix}`);
+  }
+  for (const id of corruptConversations.map(shellWord))
+    yield problem('records', `Conversation ${id} is corrupt, and stopped. See why: turnkeeper audit ${id}`);
+}
