@@ -4,13 +4,14 @@ import { parseArgs } from 'node:util';
 import { z } from 'zod';
 import { adapter } from './adapter.js';
 import { approvalTurn } from './approval-turn.js';
+import { cli } from './cli.js';
 import { consoleInbox } from './console.js';
 import { http } from './http.js';
 import { lists } from './lists.js';
 import { reactions } from './reactions.js';
 import { sizes } from './sizes.js';
 
-const suites = { turn: approvalTurn, reactions, lists, sizes, http, console: consoleInbox, adapter };
+const suites = { turn: approvalTurn, reactions, lists, sizes, http, console: consoleInbox, adapter, cli };
 
 const { values, positionals } = parseArgs({
   allowPositionals: true,
