@@ -40,6 +40,14 @@ export function requireAdmin(caller: Caller, to: string): void {
   if (!isAdmin(caller)) throw new Problem('forbidden', `It takes the role "admin" to ${to}.`);
 }
 
+export function requireGlobalRole({ roles, tenant }: Caller, anyOf: string[]): void {
+  if (tenant === undefined && anyOf.some((role) => roles.includes(role))) return;
+  throw new Problem(
+    'forbidden',
+    `This spans all tenants, so it takes the role "${anyOf.join('" or "')}" and no tenant.`,
+  );
+}
+
 export class Access {
   readonly #keeper: Keeper;
 

@@ -1,5 +1,5 @@
 import type { FastifyInstance, FastifyReply, FastifyRequest } from 'fastify';
-import { isOperator } from './access.ts';
+import { requireGlobalRole } from './access.ts';
 import type { JwtOptions } from './options.ts';
 import { Problem } from './problems.ts';
 import { type Caller, tokenReader } from './tokens.ts';
@@ -10,8 +10,8 @@ declare module 'fastify' {
     caller: Caller;
   }
   interface FastifyContextConfig {
-    /** Default: any valid token. An operator is an `admin` without a tenant. */
-    access?: 'open' | 'operator';
+    /** Default: any valid token. An operator is an `admin` without a tenant, and may read metrics too. */
+    access?: 'open' | 'operator' | 'metrics';
   }
 }
 
@@ -53,9 +53,7 @@ export function guard(app: FastifyInstance, jwt: JwtOptions, requestsPerMinute: 
       throw error;
     }
     await limitCaller(request, reply);
-    if (access === 'operator' && !isOperator(request.caller)) {
-      throw new Problem('forbidden', 'This spans all tenants, so it needs the role "admin" and no tenant.');
-    }
+    if (access) requireGlobalRole(request.caller, access === 'metrics' ? ['metrics', 'admin'] : ['admin']);
   });
 }
 

@@ -1,9 +1,8 @@
 import { createBullBoard } from '@bull-board/api';
 import { BullMQAdapter } from '@bull-board/api/bullMQAdapter';
 import { FastifyAdapter } from '@bull-board/fastify';
-import type { Queue } from 'bullmq';
 import type { FastifyInstance } from 'fastify';
-import type { Keeper, TurnRef } from '../index.ts';
+import type { Keeper } from '../index.ts';
 import { Problem, sendProblem } from './problems.ts';
 
 const PATH = '/admin/queues';
@@ -12,6 +11,13 @@ const FOREIGN_LINK = /<link href="https:[^>]*>/g;
 const POLICY =
   "default-src 'self'; img-src 'self' data:; style-src 'self' 'unsafe-inline'; " +
   "object-src 'none'; base-uri 'self'; form-action 'none'; frame-ancestors 'none'";
+
+/** Bull Board's page decodes a queue's name twice, and so cannot find one with a % in it. */
+class Adapter extends BullMQAdapter {
+  override getName(): string {
+    return super.getName().replaceAll('%', '=');
+  }
+}
 
 /** A plugin, so that its hooks apply to Bull Board alone. */
 export async function bullBoard(board: FastifyInstance, { keeper }: { keeper: Keeper }): Promise<void> {
@@ -33,7 +39,12 @@ export async function bullBoard(board: FastifyInstance, { keeper }: { keeper: Ke
     reply.header('content-security-policy', POLICY);
     if (!url.startsWith(`${PATH}/api/`)) return;
     // Agents come and go while the server runs.
-    replaceQueues((await keeper.queues()).map(adapterOf));
+    const queues = await keeper.queues();
+    replaceQueues(
+      queues.map(
+        (queue) => new Adapter(queue, { readOnlyMode: true, displayName: decodeURIComponent(queue.name) }),
+      ),
+    );
   });
   // Its page asks Google for fonts.
   board.addHook('onSend', async (_request, reply, body) =>
@@ -42,14 +53,4 @@ export async function bullBoard(board: FastifyInstance, { keeper }: { keeper: Ke
       : body,
   );
   await board.register(serverAdapter.registerPlugin(), { prefix: PATH });
-}
-
-function adapterOf(queue: Queue): BullMQAdapter {
-  const adapter = new BullMQAdapter(queue, { readOnlyMode: true });
-  adapter.setFormatter('name', ({ data }) => {
-    const [first, ...others] = (data as { runs: TurnRef[] }).runs;
-    const more = others.length > 0 ? `, and ${others.length} more` : '';
-    return `turn ${first?.turnId} of ${first?.conversationId}${more}`;
-  });
-  return adapter;
 }

@@ -1,3 +1,4 @@
-export type { JwtOptions, ServerOptions } from './options.ts';
+export type { JwtOptions, ServerOptions, Webhook } from './options.ts';
 export { createServer, type Server } from './server.ts';
 export { type Caller, signToken, type TokenOptions } from './tokens.ts';
+export { startWebhooks, type WebhookOptions } from './webhooks.ts';

@@ -1,10 +1,22 @@
+import { hash } from 'node:crypto';
 import { destination, type Logger, pino } from 'pino';
 import { z } from 'zod';
-import { type Keeper, KeeperError } from '../index.ts';
+import { type Keeper, KeeperError, type Notice, noticeTypes } from '../index.ts';
 
 export type JwtOptions =
   | { secret: string; issuer?: string; audience?: string; jwksUrl?: undefined }
   | { jwksUrl: string; issuer: string; audience: string };
+
+export interface Webhook {
+  url: string;
+  /** As Standard Webhooks has it: `whsec_`, and 24 to 64 bytes in base64. */
+  secret: string;
+  types: Notice['type'][];
+  /** Of its subscription. Give one, and the URL can change without leaving notices behind. Default: made from the URL. */
+  name?: string;
+  /** For each attempt. Default 15 s. */
+  timeoutMs?: number;
+}
 
 export interface ServerOptions {
   keeper: Keeper;
@@ -18,6 +30,8 @@ export interface ServerOptions {
   heartbeatMs?: number;
   /** The addresses or ranges of the proxies whose X-Forwarded headers count. Default: none. */
   trustProxy?: string[];
+  /** Sent from when the server is ready until it closes. */
+  webhooks?: Webhook[];
   /** Default: warnings and errors, to stderr. */
   logger?: Logger;
 }
@@ -27,9 +41,9 @@ const count = z.int().positive();
 const objectWith = <Value>(method: string, expected: string) =>
   z.custom<Value>((value) => typeof value === 'object' && value !== null && method in value, expected);
 
-export const keeperSchema = objectWith<Keeper>('submit', 'Expected a keeper: await createKeeper()');
+const keeperSchema = objectWith<Keeper>('submit', 'Expected a keeper: await createKeeper()');
 
-export const loggerSchema = objectWith<Logger>('warn', 'Expected a pino logger').default(() =>
+const loggerSchema = objectWith<Logger>('warn', 'Expected a pino logger').default(() =>
   pino({ name: 'turnkeeper', level: 'warn' }, destination(process.stderr.fd)),
 );
 
@@ -63,6 +77,40 @@ const jwtSchema = z
   )
   .transform((jwt) => jwt as JwtOptions);
 
+/** The name shows in stats and logs, and a URL's path may be a secret. */
+const nameOf = (url: string) => `webhook-${new URL(url).hostname}-${hash('sha256', url).slice(0, 12)}`;
+
+const webhookSchema = z
+  .strictObject({
+    url: z
+      .url({ protocol: /^https?$/ })
+      .refine((url) => !/^[^/]*\/\/[^/?#]*@/.test(url), 'Expected no user name or password in it'),
+    secret: z
+      .string()
+      .regex(
+        /^(whsec_)?([\dA-Za-z+/]{4}){8,21}([\dA-Za-z+/]{3}=|[\dA-Za-z+/]{2}==)?$/,
+        'Expected 24 to 64 bytes in base64. `echo whsec_$(openssl rand -base64 32)` makes a secret',
+      ),
+    types: z.array(z.enum(noticeTypes)).min(1),
+    name: z.string().min(1).optional(),
+    timeoutMs: count.max(50_000).default(15_000),
+  })
+  .transform((webhook) => ({ ...webhook, name: webhook.name ?? nameOf(webhook.url) }));
+
+export type Endpoint = z.output<typeof webhookSchema>;
+
+const webhooksSchema = z
+  .array(webhookSchema)
+  .refine(
+    (webhooks) => new Set(webhooks.map(({ name }) => name)).size === webhooks.length,
+    'Two webhooks have one URL or name, and would each get half of the notices. Give each a name of its own',
+  );
+
+export const webhookOptionsSchema = z.strictObject({
+  keeper: keeperSchema,
+  webhooks: webhooksSchema,
+});
+
 export const serverOptionsSchema = z.strictObject({
   keeper: keeperSchema,
   jwt: jwtSchema,
@@ -70,6 +118,7 @@ export const serverOptionsSchema = z.strictObject({
   bodyBytes: count.optional(),
   heartbeatMs: count.max(3_600_000).default(15_000),
   trustProxy: z.array(z.string()).optional(),
+  webhooks: webhooksSchema.default([]),
   logger: loggerSchema,
 });
 

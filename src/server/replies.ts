@@ -1,5 +1,13 @@
 import { z } from 'zod';
-import type { Call, Conversation, Message, Turn, UserPart } from '../index.ts';
+import {
+  type Call,
+  type Conversation,
+  type Message,
+  noticeTypes,
+  type Stats,
+  type Turn,
+  type UserPart,
+} from '../index.ts';
 import { problemSchema } from './problems.ts';
 import { fields, json as anyJson } from './requests.ts';
 
@@ -104,6 +112,7 @@ export const call = z
     originalInput: json.optional(),
     evidence: z.enum(['none', 'intention', 'receipt', 'history']),
     decisions: z.array(z.object({ by: text, approved: z.boolean(), reason: text.optional(), at: time })),
+    settledBy: z.object({ by: text, how: z.enum(['answered', 'resolved', 'revoked']) }).optional(),
     attempts: z.int(),
     idempotencyKey: text.optional(),
     dispatches: z.array(z.object({ attempt: z.int(), at: time, doubt: text.optional() })),
@@ -120,7 +129,7 @@ export const call = z
   })
   .meta({ id: 'Call' }) satisfies z.ZodType<Call>;
 
-export const usage = z.object({ inputTokens: z.number(), outputTokens: z.number() });
+const usage = z.object({ inputTokens: z.number(), outputTokens: z.number() });
 
 export const turn = z
   .object({
@@ -153,6 +162,43 @@ export const conversation = z
     updatedAt: time,
   })
   .meta({ id: 'Conversation' }) satisfies z.ZodType<Conversation>;
+
+const count = z.int();
+
+export const stats = z
+  .object({
+    at: time,
+    memory: z.object({ usedBytes: count, maxBytes: count.optional(), isFull: z.boolean() }),
+    conversations: count,
+    workers: count,
+    agents: z.array(
+      z.object({
+        agent: text,
+        workers: count,
+        paused: z.boolean(),
+        heldUntil: time.optional(),
+        backlog: z.object({ turns: count, oldestMs: z.number().optional() }),
+        turns: z.object({ submitted: count, committed: count, cancelled: count, failed: count }),
+        usage,
+        repairs: count,
+      }),
+    ),
+    throughput: z.array(z.object({ minute: time, turns: count })),
+    inbox: z.object({ calls: count, inDoubt: count, oldestAt: time.optional() }),
+    subscriptions: z.array(
+      z.object({
+        name: text,
+        types: z.array(z.enum(noticeTypes)),
+        subscribers: count,
+        backlog: count,
+        failing: count,
+        oldestAt: time.optional(),
+      }),
+    ),
+    unservedAgents: z.array(text),
+    corruptConversations: z.array(text),
+  })
+  .meta({ id: 'Stats' }) satisfies z.ZodType<Stats>;
 
 export const pageOf = <Item extends z.ZodType>(item: Item) =>
   z.object({ items: z.array(item), cursor: text.optional().describe('Present if more may follow') });

@@ -3,9 +3,11 @@ import { fastifyHelmet } from '@fastify/helmet';
 import { fastifyRateLimit } from '@fastify/rate-limit';
 import { fastify, type FastifyBaseLogger, type FastifyInstance } from 'fastify';
 import type { z } from 'zod';
+import type { Subscriber } from '../index.ts';
 import { Access } from './access.ts';
 import { guard } from './auth.ts';
 import { bullBoard } from './bull-board.ts';
+import { serveMetrics } from './metrics.ts';
 import { describeRoutes } from './openapi.ts';
 import { invalid, parse, type ServerOptions, serverOptionsSchema } from './options.ts';
 import { Problem, sendProblem } from './problems.ts';
@@ -14,11 +16,14 @@ import { callRoutes } from './routes/calls.ts';
 import { conversationRoutes } from './routes/conversations.ts';
 import { inboxRoutes } from './routes/inbox.ts';
 import { openRoutes } from './routes/open.ts';
+import { operationRoutes } from './routes/operations.ts';
 import { sessionRoutes } from './routes/session.ts';
 import { submitRoute } from './routes/submit.ts';
+import { transferRoutes } from './routes/transfers.ts';
 import { turnRoutes } from './routes/turns.ts';
 import { Streams } from './streams.ts';
 import { traceRequests } from './tracing.ts';
+import { startWebhooks } from './webhooks.ts';
 
 /** A Fastify instance, which may be awaited or used at once. */
 export type Server = FastifyInstance & PromiseLike<FastifyInstance>;
@@ -37,7 +42,7 @@ const OWN_FILES_ONLY = {
 
 /** The HTTP API and the console. Its `listen` binds to loopback unless given a host; its `close` leaves the keeper open. */
 export function createServer(options: ServerOptions): Server {
-  const { keeper, jwt, logger, ...settings } = parse(serverOptionsSchema, options, 'options');
+  const { keeper, jwt, logger, webhooks, ...settings } = parse(serverOptionsSchema, options, 'options');
   const app = fastify({
     loggerInstance: logger as FastifyBaseLogger,
     bodyLimit: settings.bodyBytes ?? 3 * keeper.limits.messageBytes,
@@ -63,6 +68,7 @@ export function createServer(options: ServerOptions): Server {
 
   app.register(async (api: Api) => {
     await describeRoutes(api);
+    serveMetrics(api, services);
     await openRoutes(api, services);
     for (const routes of [
       sessionRoutes,
@@ -71,11 +77,19 @@ export function createServer(options: ServerOptions): Server {
       submitRoute,
       turnRoutes,
       callRoutes,
+      operationRoutes,
+      transferRoutes,
     ]) {
       routes(api, services);
     }
   });
   app.register(bullBoard, { keeper });
+
+  let senders: Subscriber | undefined;
+  app.addHook('onReady', async () => {
+    senders = await startWebhooks({ keeper, webhooks });
+  });
+  app.addHook('onClose', async () => senders?.close());
   return app;
 }
 

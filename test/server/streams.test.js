@@ -14,7 +14,7 @@ test('a stream dropped mid-answer resumes from Last-Event-ID, with no gap or rep
   await desk.submit('Count', owned);
   const before = await eventsUntil((await owner.get(EVENTS)).events, ({ type }) => type === 'text');
   rest.open();
-  const resumed = await owner.get(`${EVENTS}?after=0.0`, { 'last-event-id': before.at(-1).id });
+  const resumed = await owner.get(`${EVENTS}?after=${before[0].id}`, { 'last-event-id': before.at(-1).id });
   const events = [...before, ...(await eventsUntil(resumed.events))];
 
   expect(shownText(events)).toBe('one\n\ndata: two three');
@@ -26,9 +26,10 @@ test('a stream dropped mid-answer resumes from Last-Event-ID, with no gap or rep
 test('a cursor that is none is a 400, and one from elsewhere a last event', async ({ serve }) => {
   const desk = await serve();
   await desk.asked('Hello');
+  const { cursor } = await desk.asked('Hello', { conversationId: 'c2' });
   const owner = desk.as(people.owner);
   expect(await owner.get(EVENTS, { 'last-event-id': 'x' })).toMatchObject({ status: 400 });
-  const { events } = await owner.get(`${EVENTS}?after=999.0`);
+  const { events } = await owner.get(`${EVENTS}?after=${cursor}`);
   expect(await eventsUntil(events)).toMatchObject([{ event: 'problem', code: 'invalid_input' }]);
 });
 

@@ -1,9 +1,9 @@
 import { z } from 'zod';
 import type { KeeperEvent } from '../../index.ts';
-import { isAdmin, manages, signed } from '../access.ts';
+import { isAdmin, isOperator, manages, requireAdmin, signed } from '../access.ts';
 import { visiblePage } from '../pages.ts';
 import { contentOf, conversation, message, nothing, pageOf } from '../replies.ts';
-import { CONVERSATION, conversationParams, fields, paged } from '../requests.ts';
+import { CONVERSATION, conversationParams, fields, flag, paged } from '../requests.ts';
 import type { Api, Services } from './api.ts';
 
 export function conversationRoutes(api: Api, { keeper, access, streams }: Services): void {
@@ -39,6 +39,26 @@ export function conversationRoutes(api: Api, { keeper, access, streams }: Servic
       },
     },
     ({ caller, params }) => access.toRead(caller, params.conversationId),
+  );
+
+  api.delete(
+    CONVERSATION,
+    {
+      schema: {
+        operationId: 'deleteConversation',
+        summary: 'Delete a conversation',
+        params: conversationParams,
+        querystring: fields({ force: flag }),
+        response: { 204: nothing },
+      },
+    },
+    async ({ caller, params: { conversationId }, query }, reply) => {
+      // An operator's reach needs no read, so they can delete a conversation that cannot be read.
+      if (!isOperator(caller)) await access.toManage(caller, conversationId);
+      if (query.force) requireAdmin(caller, 'force a delete, which may drop the evidence of a call in doubt');
+      await keeper.deleteConversation(conversationId, { ...query, ...signed(caller) });
+      return reply.code(204).send();
+    },
   );
 
   api.get(

@@ -35,7 +35,8 @@ export function inboxRoutes(api: Api, { keeper, streams }: Services): void {
       visiblePage(
         caller,
         query,
-        (filter) => keeper.inbox(filter),
+        // With no role, only their own requests can be theirs to see.
+        (filter) => keeper.inbox({ ...filter, requester: caller.roles.length === 0 ? caller.id : undefined }),
         (each) => isAdmin(caller) || isAsked(caller, each) || isOwn(caller, each),
       ),
   );

@@ -13,6 +13,7 @@ const submission = fields({
   turnId: z.string().optional(),
   context: json.optional().describe('Given to the tools, which trust it. For an admin alone'),
   whenBusy: z.enum(['queue', 'reject', 'replace', 'interrupt']).optional(),
+  priority: z.enum(['normal', 'low']).optional(),
   replaces: z.string().optional(),
   after: z.string().nullable().optional(),
 });
