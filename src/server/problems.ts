@@ -87,7 +87,13 @@ export function sendProblem(error: unknown, request: FastifyRequest, reply: Fast
 
 function classify(error: unknown, request: FastifyRequest): Problem | KeeperError {
   if (error instanceof Problem || error instanceof KeeperError) return error;
-  const { statusCode = 500, message, name, stack } = error as FastifyError;
+  const { statusCode = 500, code, message, name, stack } = error as FastifyError;
+  if (code === 'FST_ERR_CTP_INVALID_JSON_BODY') {
+    return new Problem(
+      'invalid_input',
+      'The body is not valid JSON, or has a key __proto__ or constructor.prototype.',
+    );
+  }
   switch (statusCode) {
     case 403:
     case 404:

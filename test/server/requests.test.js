@@ -189,6 +189,12 @@ describe('requests', () => {
     expect((await desk.keeper.listTurns()).items).toEqual([]);
   });
 
+  test('a message of countless parts is refused by their number', async ({ serve }) => {
+    const input = Array.from({ length: 10_001 }, () => 1);
+    const reply = await (await serve()).as(people.owner).post(TURNS, { ...hello, input });
+    expect(reply).toMatchObject(problem(400, 'invalid_input', '10000'));
+  });
+
   test('a body may start with a BOM, or be empty', async ({ serve }) => {
     const owner = (await serve()).as(people.owner);
     const { status, body } = await owner.post(TURNS, `\uFEFF${JSON.stringify(hello)}\r\n`);

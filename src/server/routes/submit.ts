@@ -7,9 +7,15 @@ import { CONVERSATION, conversationParams, fields, json } from '../requests.ts';
 import type { Caller } from '../tokens.ts';
 import type { Api, Services } from './api.ts';
 
+/** Naming the faults of millions of parts would hold the process for seconds. */
+const MOST_PARTS = 10_000;
+
 const submission = fields({
   agent: z.string(),
-  input: z.union([z.string(), z.array(userPart)], 'Expected a string, or an array of text and file parts'),
+  input: z.union(
+    [z.string(), z.array(userPart).max(MOST_PARTS)],
+    `Expected a string, or an array of up to ${MOST_PARTS} text and file parts`,
+  ),
   turnId: z.string().optional(),
   context: json.optional().describe('Given to the tools, which trust it. For an admin alone'),
   whenBusy: z.enum(['queue', 'reject', 'replace', 'interrupt']).optional(),
