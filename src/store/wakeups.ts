@@ -1,3 +1,4 @@
+import { hasCode } from '../domain/errors.ts';
 import type { Connection } from './connection.ts';
 import { escapeId } from './keys.ts';
 
@@ -28,6 +29,7 @@ export function inboxWakeups(tenant: string | undefined): string[] {
 
 /** A subscriber sends nothing, so without a ping it would never notice a connection that died silently. */
 const PING_EVERY_MS = 5000;
+const RETRY_WHEN_FULL_MS = 200;
 
 class Listeners<Message> {
   readonly byName = new Map<string, Set<(message: Message) => void>>();
@@ -56,6 +58,7 @@ export class Wakeups {
   #connection: Connection | undefined;
   #subscribed: Promise<unknown> | undefined;
   #pinger: NodeJS.Timeout | undefined;
+  #retry: NodeJS.Timeout | undefined;
 
   constructor(origin: Connection, channel: string) {
     this.#origin = origin;
@@ -76,8 +79,7 @@ export class Wakeups {
     const stop = () => {
       if (remove() && !connection.isClosed) connection.redis.unsubscribe(channel).catch(() => {});
     };
-    await connection
-      .request((redis) => redis.subscribe(channel))
+    await this.#ask(connection, [channel])
       .catch((error: unknown) => {
         stop();
         throw error;
@@ -87,6 +89,7 @@ export class Wakeups {
 
   close(): void {
     clearInterval(this.#pinger);
+    clearTimeout(this.#retry);
     this.#connection?.close();
     this.#wakeEveryone();
   }
@@ -95,14 +98,23 @@ export class Wakeups {
     if (this.#subscribed) return this.#subscribed;
     // A closed origin refuses the request, where a new connection would outlive the keeper.
     const connection = this.#origin.isClosed ? this.#origin : (this.#connection ??= this.#open());
-    this.#subscribed = connection.request((redis) =>
-      redis.subscribe(this.#channel, ...this.#channels.byName.keys()),
-    );
+    this.#subscribed = this.#ask(connection, [this.#channel, ...this.#channels.byName.keys()]);
     this.#subscribed.then(
       () => (this.steadySince = Math.min(this.steadySince, performance.now())),
       () => (this.#subscribed = undefined),
     );
     return this.#subscribed;
+  }
+
+  /** Past its maxmemory, Redis 8 refuses to subscribe. Until it does, everyone reads again at each new try. */
+  async #ask(connection: Connection, channels: string[]): Promise<void> {
+    try {
+      await connection.request((redis) => redis.subscribe(...channels));
+    } catch (error) {
+      if (!hasCode(error, 'full')) throw error;
+      clearTimeout(this.#retry);
+      this.#retry = setTimeout(() => this.#resubscribe(), RETRY_WHEN_FULL_MS);
+    }
   }
 
   #open(): Connection {

@@ -39,7 +39,7 @@ function toolboxFor({ tools = {} }: Agent): ServedAgent['toolbox'] {
   if (typeof tools !== 'function') return toolboxOf(tools, { isShared: true });
   return async (turn) => {
     const own = await tools(turn);
-    parse(toolsSchema, own, 'tools()');
+    parse(toolsSchema, own, 'tools');
     return toolboxOf(own, { isShared: false });
   };
 }
