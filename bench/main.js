@@ -3,15 +3,18 @@ import { availableParallelism } from 'node:os';
 import { parseArgs } from 'node:util';
 import { z } from 'zod';
 import { adapter } from './adapter.js';
-import { approvalTurn } from './approval-turn.js';
+import { approvalTurn, onCluster } from './approval-turn.js';
+import { backlog } from './backlog.js';
 import { cli } from './cli.js';
 import { consoleInbox } from './console.js';
+import { data, retention } from './data.js';
 import { http } from './http.js';
 import { lists } from './lists.js';
 import { reactions } from './reactions.js';
 import { sizes } from './sizes.js';
+import { streams } from './streams.js';
 
-const suites = { turn: approvalTurn, reactions, lists, sizes, http, console: consoleInbox, adapter, cli };
+const suites = { turn: approvalTurn, reactions, lists, sizes, streams, backlog, data, retention, cluster: onCluster, http, console: consoleInbox, adapter, cli };
 
 const { values, positionals } = parseArgs({
   allowPositionals: true,
@@ -20,7 +23,9 @@ const { values, positionals } = parseArgs({
     seconds: { type: 'string', default: '5' },
     warmup: { type: 'string', default: '5' },
     runs: { type: 'string', default: '3' },
-    waiting: { type: 'string', default: '100000' },
+    waiting: { type: 'string', multiple: true, default: ['10000', '100000'] },
+    conversations: { type: 'string', multiple: true, default: ['10000', '100000'] },
+    peer: { type: 'string' },
     json: { type: 'boolean', default: false },
   },
 });
@@ -32,7 +37,8 @@ const { data: flags, error } = z
     seconds: positive,
     warmup: positive,
     runs: positive.int(),
-    waiting: positive.int(),
+    waiting: z.array(positive.int()),
+    conversations: z.array(positive.int()),
   })
   .safeParse({ ...values, suites: positionals.length > 0 ? positionals : Object.keys(suites) });
 if (error) {

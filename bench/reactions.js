@@ -1,10 +1,25 @@
 // How long it takes until something that happened in one process is acted on in another.
-import { fork } from 'node:child_process';
 import { randomUUID } from 'node:crypto';
 import { once } from 'node:events';
 import { setTimeout } from 'node:timers/promises';
+import { z } from 'zod';
 import { nextFact } from '../test/support/signals.js';
+import { elsewhere } from './elsewhere.js';
 import { onFreshRedis, sampled, timed } from './stage.js';
+
+/** Tells its parent when a hanging step starts, and when that step is aborted. */
+export async function tellingWorker(keeper) {
+  async function* model({ messages, step, signal }) {
+    const { text } = messages[0].parts[0];
+    if (text === 'ask' && step === 0) yield { type: 'tool-call', toolName: 'write', input: {} };
+    if (text !== 'hang') return;
+    process.send('streaming');
+    await once(signal, 'abort');
+    process.send('aborted');
+  }
+  const write = { description: 'Has an effect', input: z.object({}), approval: { expiresInMs: 100 }, run() {} };
+  await keeper.startWorker({ agents: { bench: { model, tools: { write } } } });
+}
 
 export const reactions = () =>
   onFreshRedis(async ({ keeper, redis, url }) => {
@@ -12,12 +27,9 @@ export const reactions = () =>
     const submit = (input) => keeper.submit({ agent: 'bench', conversationId: randomUUID(), input });
 
     async function startWorker() {
-      const worker = fork(new URL('reactions-worker.js', import.meta.url), {
-        env: { ...process.env, REDIS_URL: url },
-      });
-      workers.add(worker);
-      await once(worker, 'message');
-      return worker;
+      const { child } = await elsewhere(import.meta.url, tellingWorker, { address: { url } });
+      workers.add(child);
+      return child;
     }
 
     async function stopWorkers() {
@@ -33,6 +45,8 @@ export const reactions = () =>
           const first = await startWorker();
           const [turn] = await Promise.all([submit('hang'), once(first, 'message')]);
           const second = await startWorker();
+          // A worker that has only just started gives the others time to connect.
+          await setTimeout(2000);
           const ms = await timed(() => first.kill('SIGKILL') && once(second, 'message'));
           await keeper.wait(await keeper.cancel(turn));
           await stopWorkers();

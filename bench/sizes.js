@@ -19,11 +19,12 @@ async function* model({ step, context: { steps = 0, calls = 1, bytes = 200 } }) 
 
 export const sizes = () =>
   onFreshRedis(async ({ keeper }) => {
-    await keeper.startWorker({ agents: { bench: { model, tools: { echo }, maxSteps: 100 } } });
-    const turnMs = (context, conversationId = randomUUID()) =>
+    const bench = { model, tools: { echo }, maxSteps: 100 };
+    await keeper.startWorker({ agents: { bench, brief: { ...bench, historyTurns: 10 } } });
+    const turnMs = (context, conversationId = randomUUID(), agent = 'bench') =>
       timed(async () => {
         const { status } = await keeper.wait(
-          await keeper.submit({ agent: 'bench', conversationId, input: text200(), context }),
+          await keeper.submit({ agent, conversationId, input: text200(), context }),
         );
         if (status !== 'committed') throw new Error(`A turn was ${status}`);
       });
@@ -34,7 +35,8 @@ export const sizes = () =>
       console.error(`Growing a conversation to ${turns} turns`);
       for (; earlier < turns; earlier++) await turnMs({}, 'long');
       rows.push(await sampled(`a turn after ${turns} others`, 10, () => turnMs({}, 'long')));
-      earlier += 10;
+      rows.push(await sampled(`the same with historyTurns: 10`, 10, () => turnMs({}, 'long', 'brief')));
+      earlier += 20;
     }
     for (const steps of [5, 50])
       rows.push(await sampled(`a turn of ${steps} steps`, 10, () => turnMs({ steps })));

@@ -209,7 +209,9 @@ describe.concurrent('when Redis fails', () => {
     cleanUp(proxy.close);
     const pay = tool();
     const desk = await open({ redis: proxy.url, ...paying(pay) });
-    proxy.cutAt((command) => command.includes(fact), { lands: true });
+    // The last commit is compressed, but its counts are not.
+    const mark = fact === 'turn.committed' ? 'committed/support' : fact;
+    proxy.cutAt((command) => command.includes(mark), { lands: true });
     const turn = await desk.ask();
     expect(await desk.keeper.approve(turn.calls[0], by)).toMatchObject({ resumed: true });
     expect((await desk.ended(turn)).calls).toMatchObject([{ status: 'succeeded', attempts: 1 }]);

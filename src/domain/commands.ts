@@ -1,6 +1,6 @@
 import type { ApprovalRule } from './approval.ts';
 import type { FactOf, Result } from './facts.ts';
-import type { Json } from './json.ts';
+import { type Json, shortHashOf } from './json.ts';
 import type { ContentPart, UserPart } from './messages.ts';
 import type { StoredOutput } from './output.ts';
 import type { Person } from './refs.ts';
@@ -44,6 +44,11 @@ export interface Submit {
   replaces?: string;
   after?: string | null;
   trace?: Trace;
+}
+
+/** What makes a repeated submit the same turn. */
+export function contentHashOf({ agent, input, context, by, replaces }: Omit<Submit, 'type' | 'contentHash'>): string {
+  return shortHashOf([agent, input, context, by?.id, replaces]);
 }
 
 export interface Cancel {

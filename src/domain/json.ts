@@ -61,6 +61,9 @@ export function hashOf(value: unknown): string {
   return hash('sha256', sortedStringify(value, widenToJson) ?? 'null', 'base64url');
 }
 
+/** For telling values apart where nobody gains by making two agree. */
+export const shortHashOf = (value: unknown) => hashOf(value).slice(0, 22);
+
 /** The longest start of `text` that fits `maxBytes` of UTF-8 without splitting a character. */
 export function cutToBytes(text: string, maxBytes: number): string {
   return text.slice(0, new TextEncoder().encodeInto(text, new Uint8Array(maxBytes)).read);

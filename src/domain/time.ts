@@ -1,7 +1,14 @@
 import { setMaxListeners } from 'node:events';
 import { setImmediate, setTimeout } from 'node:timers/promises';
 
-export const isoTime = (ms: number) => new Date(ms).toISOString();
+let lastSecond = { start: NaN, text: '' };
+
+/** A view has many times, mostly of one second, and `toISOString` is slow. */
+export function isoTime(ms: number): string {
+  const start = Math.floor(ms / 1000) * 1000;
+  if (start !== lastSecond.start) lastSecond = { start, text: new Date(start).toISOString().slice(0, -4) };
+  return `${lastSecond.text}${String(Math.floor(ms) - start).padStart(3, '0')}Z`;
+}
 
 /** Resolves after `ms`, or sooner if `signal` aborts. */
 export async function pause(ms: number, signal?: AbortSignal): Promise<void> {

@@ -77,7 +77,7 @@ function listTurn(
   const { agent, submittedAt } = is.context;
   const position = positionOf(submittedAt, is.spans[0]?.[0] ?? 0, [conversationId, id]);
   const prefixes = everyPrefix({ agent, tenant: conversation?.context.tenant });
-  if (!was) list(changes, 'turns', [...prefixes, prefixOf({ conversationId })], position, LISTED);
+  if (!was) list(changes, 'turns', prefixes, position, LISTED);
   if (oldPhase) list(changes, 'turns', inPhase(oldPhase, prefixes), position, undefined);
   if (phase) list(changes, 'turns', inPhase(phase, prefixes), position, LISTED);
 }

@@ -78,6 +78,7 @@ export class Alarm {
     return new Promise((resolve, reject) => {
       this.#giveUp = () => resolve(undefined);
       work.then(resolve, reject);
+      if (this.#isStopped) this.#giveUp();
     });
   }
 

@@ -6,9 +6,10 @@ import { isInDoubt } from '../domain/status.ts';
 import type { Call, Conversation, Page, Turn } from '../domain/views.ts';
 import { needsSomeone } from '../engine/engine.ts';
 import { IN_DOUBT, phaseOf } from '../engine/indexing.ts';
-import type { Facets, Listing, PageRequest } from '../store/listings.ts';
+import type { Facets, ListingPage, PageRequest } from '../store/listings.ts';
 import type { Core } from './core.ts';
 import { projectCall, projectTurn, readCall, readConversation, readTurn, turnIn } from './project.ts';
+import { turnsOf } from './turn-walk.ts';
 
 // An index says where to look, and the records say what is so.
 
@@ -32,8 +33,7 @@ export async function inbox(core: Core, filter: unknown): Promise<Page<Call>> {
     if (requester !== undefined) return { requester };
     return inDoubt ? { phase: IN_DOUBT, tenant } : facets;
   };
-  const filters = [narrowest()];
-  return pageOf(core, 'inbox', filters, request, async ([conversationId = '', turnId = '', callId = '']) => {
+  return pageOf(core, (each) => store.listings.page('inbox', [narrowest()], each), request, async ([conversationId = '', turnId = '', callId = '']) => {
     const present = await readCall(store, { conversationId, turnId, callId });
     const record = present.state.calls.get(callId);
     const call = record && needsSomeone(record) ? await projectCall(store, present, callId) : undefined;
@@ -53,8 +53,8 @@ export async function listTurns(core: Core, filter: unknown): Promise<Page<Turn>
   const facets = { tenant, agent };
   const phases = new Set(status?.map(phaseOf) ?? [undefined]);
   const byPhase = phases.has(undefined) ? [facets] : [...phases].map((phase) => ({ phase, ...facets }));
-  const filters = only === undefined ? byPhase : [{ conversationId: only }];
-  return pageOf(core, 'turns', filters, request, async ([conversationId = '', turnId = '']) => {
+  const list = (each: PageRequest) => (only === undefined ? store.listings.page('turns', byPhase, each) : turnsOf(store, only, each));
+  return pageOf(core, list, request, async ([conversationId = '', turnId = '']) => {
     const present = await readTurn(store, { conversationId, turnId });
     const turn = turnIn(present, turnId);
     const found = { tenant: present.state.conversation?.context.tenant, agent: turn.context.agent };
@@ -65,7 +65,7 @@ export async function listTurns(core: Core, filter: unknown): Promise<Page<Turn>
 
 export async function listConversations(core: Core, filter: unknown): Promise<Page<Conversation>> {
   const { tenant, owner, ...request } = parse(core.schemas.conversations, filter, 'filter');
-  return pageOf(core, 'conversations', [{ tenant, owner }], request, ([conversationId = '']) =>
+  return pageOf(core, (each) => core.store.listings.page('conversations', [{ tenant, owner }], each), request, ([conversationId = '']) =>
     readConversation(core.store, conversationId),
   );
 }
@@ -81,9 +81,8 @@ function matches<Name extends string>(
 
 /** Items can drop out between the index and the read, and a page is not left short for that. */
 async function pageOf<Item>(
-  { store, engine }: Core,
-  listing: Listing,
-  filters: Facets[],
+  { engine }: Core,
+  list: (request: PageRequest) => Promise<ListingPage>,
   request: PageRequest,
   read: (ids: string[]) => Promise<Item | undefined>,
 ): Promise<Page<Item>> {
@@ -101,7 +100,7 @@ async function pageOf<Item>(
   let { cursor } = request;
   // The stride grows while little matches, so that passing over many items takes few round trips.
   for (let limit = request.limit; ; limit = Math.min(limit * 2, LONGEST_STRIDE)) {
-    const page = await store.listings.page(listing, filters, { ...request, limit, cursor });
+    const page = await list({ ...request, limit, cursor });
     const found = await Promise.all(page.items.map(({ ids }) => readUnlessGone(ids)));
     for (const [at, item] of found.entries()) {
       if (item === undefined || items.push(item) < request.limit) continue;

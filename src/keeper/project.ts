@@ -1,6 +1,6 @@
 import { conversationNotFound, corruptRecord, turnNotFound } from '../domain/errors.ts';
 import type { Entry } from '../domain/facts.ts';
-import { copyJson, hashOf } from '../domain/json.ts';
+import { copyJson, shortHashOf } from '../domain/json.ts';
 import type { Notice, NoticeRef } from '../domain/notices.ts';
 import { type Spans, type TurnRecord, turnStatusOf } from '../domain/records.ts';
 import type { CallRef, TurnRef } from '../domain/refs.ts';
@@ -128,7 +128,7 @@ export async function projectNotice(store: Store, ref: NoticeRef): Promise<Notic
   });
   if (state.incarnation !== incarnation) throw conversationNotFound(conversationId);
   const present = { state, entries: [], until: entry + 1 };
-  const id = hashOf([incarnation, entry, type, callId]).slice(0, 32);
+  const id = shortHashOf([incarnation, entry, type, callId]);
   if (type !== 'turn.ended') return { id, type, call: await projectCall(store, present, callId ?? '') };
   const log = new Transcript(
     conversationId,

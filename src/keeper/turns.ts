@@ -1,7 +1,6 @@
 import { randomUUID } from 'node:crypto';
-import type { TurnCommand } from '../domain/commands.ts';
+import { contentHashOf, type TurnCommand } from '../domain/commands.ts';
 import { KeeperError } from '../domain/errors.ts';
-import { hashOf } from '../domain/json.ts';
 import { parse } from '../domain/options.ts';
 import type { TurnRef } from '../domain/refs.ts';
 import type { Turn } from '../domain/views.ts';
@@ -17,7 +16,7 @@ export async function submit(core: Core, submission: Submission): Promise<Turn> 
     turnId = randomUUID(),
     ...turn
   } = parse(core.schemas.submission, submission, 'turn');
-  const contentHash = hashOf([turn.agent, turn.input, turn.context, turn.by?.id, turn.replaces]);
+  const contentHash = contentHashOf(turn);
   try {
     return await command(core, conversationId, { type: 'submit', turnId, contentHash, ...turn });
   } catch (error) {

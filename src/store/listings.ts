@@ -39,6 +39,7 @@ export function positionOf(at: number, entry: number, ids: string[]): string {
 }
 
 export const timeOf = (position: string) => parseInt(position.slice(0, 9), 36);
+export const entryOf = (position: string) => parseInt(position.slice(9, 14), 36);
 
 export const memberOf = (prefix: string, position: string) => `${prefix} ${position}`;
 

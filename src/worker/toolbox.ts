@@ -1,5 +1,5 @@
 import { z } from 'zod';
-import { copyJson, hashOf, type Json } from '../domain/json.ts';
+import { copyJson, shortHashOf, type Json } from '../domain/json.ts';
 import type { ModelRequest } from '../domain/model.ts';
 import type { Tool, Tools } from '../domain/tool.ts';
 
@@ -21,7 +21,7 @@ export function toolboxOf(tools: Tools, { isShared }: { isShared: boolean }): To
   const specs: Toolbox['specs'] = [];
   for (const [name, tool] of Object.entries<Tool>(tools)) {
     const schema = tool.inputSchema ?? jsonSchemaOf(tool.input);
-    byName.set(name, { tool, schema, schemaHash: isShared ? hashOf(schema) : undefined });
+    byName.set(name, { tool, schema, schemaHash: isShared ? shortHashOf(schema) : undefined });
     specs.push({ name, description: tool.description, inputSchema: copyJson(schema) });
   }
   return { byName, specs };

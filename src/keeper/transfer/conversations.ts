@@ -2,7 +2,7 @@ import { z } from 'zod';
 import { problemsIn } from '../../audit/audit.ts';
 import { conversationNotFound, KeeperError, messageOf, quote } from '../../domain/errors.ts';
 import type { Entry } from '../../domain/facts.ts';
-import { hashOf, type Json } from '../../domain/json.ts';
+import { hashOf, type Json, shortHashOf } from '../../domain/json.ts';
 import { parse } from '../../domain/options.ts';
 import { Arrival } from '../../engine/arrival.ts';
 import { exportOf, exportSchema } from '../../engine/export.ts';
@@ -73,7 +73,7 @@ async function arrive({ store, schemas, engine }: Core, conversation: Json) {
     const [problem] = problemsIn(arrival.state, given);
     if (problem)
       throw new Error(`Turn ${quote(problem.turnId ?? '')} breaks ${problem.promise}: ${problem.message}`);
-    if (exported.schemas.some(({ hash, schema }) => hashOf(schema) !== hash))
+    if (exported.schemas.some(({ hash, schema }) => shortHashOf(schema) !== hash))
       throw new Error("A tool's schema does not have its hash.");
     arrival.halt();
   } catch (error) {

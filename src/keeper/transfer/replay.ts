@@ -1,6 +1,6 @@
-import type { Report, TurnCommand } from '../../domain/commands.ts';
+import { contentHashOf, type Report, type TurnCommand } from '../../domain/commands.ts';
 import { KeeperError, quote } from '../../domain/errors.ts';
-import { hashOf } from '../../domain/json.ts';
+import { hashOf, shortHashOf } from '../../domain/json.ts';
 import type { Limits } from '../../domain/limits.ts';
 import { type ContentPart, isBlankText, type UserPart } from '../../domain/messages.ts';
 import { storableOutput } from '../../domain/output.ts';
@@ -53,7 +53,7 @@ export function replay(arrival: Arrival, plain: PlainConversation, limits: Limit
       input,
       by,
       tenant,
-      contentHash: hashOf([agent, input, null, owner, null]),
+      contentHash: contentHashOf({ agent, input, by }),
     });
     const runId = arrival.turn(turnId)?.context.run?.id ?? '';
     const report = (event: Report['event']) => apply({ type: 'report', runId, event });
@@ -69,7 +69,7 @@ export function replay(arrival: Arrival, plain: PlainConversation, limits: Limit
         }
         const result = step.results.get(part);
         const [callId, inputHash] = [
-          hashOf([conversationId, at, number, place]).slice(0, 32),
+          shortHashOf([conversationId, at, number, place]),
           hashOf(part.input),
         ];
         const { id: providerCallId, input: callInput, providerMetadata } = part;
