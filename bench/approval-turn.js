@@ -41,7 +41,9 @@ async function closedLoop(keeper, worker, { inFlight, seconds }) {
   async function oneTurn() {
     const conversationId = randomUUID();
     const submittedAt = performance.now();
-    const parked = await keeper.wait(await keeper.submit({ agent: 'bench', conversationId, input: text200() }));
+    const parked = await keeper.wait(
+      await keeper.submit({ agent: 'bench', conversationId, input: text200() }),
+    );
     if (parked.status !== 'requested') throw new Error('A turn did not wait');
     approvedAt.set(conversationId, wallMs());
     await keeper.approve(parked.calls[0], { by: 'approver' });
@@ -59,7 +61,11 @@ async function closedLoop(keeper, worker, { inFlight, seconds }) {
   const nodeCpuMs = cpuMs() + (await worker.ask('cpuMs')) - cpuBefore;
   const effects = await worker.ask('effects');
   const toToolMs = effects.map(([conversationId, at]) => at - approvedAt.get(conversationId));
-  if (effects.length !== turnMs.length || new Map(effects).size !== turnMs.length || !toToolMs.every((ms) => ms > 0)) {
+  if (
+    effects.length !== turnMs.length ||
+    new Map(effects).size !== turnMs.length ||
+    !toToolMs.every((ms) => ms > 0)
+  ) {
     throw new Error('A tool did not run exactly once, after its approval');
   }
   return {
@@ -80,7 +86,11 @@ async function round(startWorker, load) {
     const { turns, ...result } = await closedLoop(keeper, worker, load);
     const after = await usageOf(redis);
     await worker.stop?.();
-    return { ...result, serverCpuMsPerTurn: (after.cpuMs - before.cpuMs) / turns, bytesPerTurn: (after.bytes - before.bytes) / turns };
+    return {
+      ...result,
+      serverCpuMsPerTurn: (after.cpuMs - before.cpuMs) / turns,
+      bytesPerTurn: (after.bytes - before.bytes) / turns,
+    };
   });
 }
 
@@ -93,7 +103,9 @@ const inAnother = (_, url) => elsewhere(import.meta.url, approvalWorker, { addre
 
 /** Any command that takes these flags and prints a line of JSON with our figures' names. */
 async function peerRound(command, { inFlight, seconds, warmup }) {
-  const { stdout } = await promisify(exec)(`${command} --in-flight ${inFlight} --seconds ${seconds} --warmup ${warmup} --runs 1`);
+  const { stdout } = await promisify(exec)(
+    `${command} --in-flight ${inFlight} --seconds ${seconds} --warmup ${warmup} --runs 1`,
+  );
   return JSON.parse(stdout.trim().split('\n').at(-1));
 }
 
@@ -110,11 +122,26 @@ export async function approvalTurn({ 'in-flight': levels, seconds, warmup, runs,
     for (let run = 0; run < runs; run++) {
       for (const [at, [system, measure]] of Object.entries(systems).entries()) {
         rounds[at].push(await measure({ inFlight, seconds, warmup }));
-        console.error(`${inFlight} in flight, ${system}: ${Math.round(rounds[at][run].turnsPerSecond)} turns/s`);
+        console.error(
+          `${inFlight} in flight, ${system}: ${Math.round(rounds[at][run].turnsPerSecond)} turns/s`,
+        );
       }
     }
-    const medians = (results) => Object.keys(rounds[0][0]).map((name) => [name, quantile(results.map((each) => each[name]), 0.5)]);
-    rows.push(...Object.keys(systems).map((system, at) => ({ system, inFlight, ...Object.fromEntries(medians(rounds[at])) })));
+    const medians = (results) =>
+      Object.keys(rounds[0][0]).map((name) => [
+        name,
+        quantile(
+          results.map((each) => each[name]),
+          0.5,
+        ),
+      ]);
+    rows.push(
+      ...Object.keys(systems).map((system, at) => ({
+        system,
+        inFlight,
+        ...Object.fromEntries(medians(rounds[at])),
+      })),
+    );
   }
   return rows;
 }
@@ -129,9 +156,17 @@ export async function onCluster({ seconds }) {
     const usages = () => Promise.all(nodes.map(({ client }) => usageOf(client)));
     const before = await usages();
     const { turns } = await closedLoop(keeper, worker, { inFlight: 256, seconds: 2 * seconds });
-    const used = (await usages()).map((usage, at) => ({ cpuMs: usage.cpuMs - before[at].cpuMs, keys: usage.keys - before[at].keys }));
+    const used = (await usages()).map((usage, at) => ({
+      cpuMs: usage.cpuMs - before[at].cpuMs,
+      keys: usage.keys - before[at].keys,
+    }));
     const share = (usage, name) => usage[name] / used.reduce((sum, each) => sum + each[name], 0);
-    return used.map((usage, at) => ({ primary: at + 1, shareOfKeys: share(usage, 'keys'), shareOfCpu: share(usage, 'cpuMs'), cpuMsPerTurn: usage.cpuMs / turns }));
+    return used.map((usage, at) => ({
+      primary: at + 1,
+      shareOfKeys: share(usage, 'keys'),
+      shareOfCpu: share(usage, 'cpuMs'),
+      cpuMsPerTurn: usage.cpuMs / turns,
+    }));
   } finally {
     await keeper.close();
     await stop();

@@ -10,7 +10,12 @@ import { inBulk, onFreshRedis, quantile, timed } from './stage.js';
 const QUOTA_PER_SECOND = 1000;
 
 export async function batchWorker(keeper, { hasQuota }) {
-  const write = { description: 'Has an effect', input: z.object({}), approval: { expiresInMs: 500 }, run() {} };
+  const write = {
+    description: 'Has an effect',
+    input: z.object({}),
+    approval: { expiresInMs: 500 },
+    run() {},
+  };
   let [second, used, refused] = [0, 0, 0];
   async function* model() {
     const now = Date.now();
@@ -31,7 +36,9 @@ export async function batchWorker(keeper, { hasQuota }) {
 /** Queues turns with no worker up, and then drains them while `probe` is sampled. */
 const drain = (what, count, { priority, hasQuota }, probe) =>
   onFreshRedis(async ({ keeper, url }) => {
-    await inBulk('Queueing turns', 0, count, (n) => keeper.submit({ agent: 'batch', conversationId: `c${n}`, input: text200(), priority }));
+    await inBulk('Queueing turns', 0, count, (n) =>
+      keeper.submit({ agent: 'batch', conversationId: `c${n}`, input: text200(), priority }),
+    );
     const worker = await elsewhere(import.meta.url, batchWorker, { address: { url }, hasQuota });
     const batch = async () => (await keeper.stats()).agents.find(({ agent }) => agent === 'batch');
     const probeMs = [];
@@ -42,9 +49,20 @@ const drain = (what, count, { priority, hasQuota }, probe) =>
         left = turns.submitted - turns.committed - turns.failed;
       }
     });
-    const row = { what, turns: count, turnsPerSecond: (1000 * count) / ms, failed: (await batch()).turns.failed, refusedSteps: await worker.ask('refused') };
+    const row = {
+      what,
+      turns: count,
+      turnsPerSecond: (1000 * count) / ms,
+      failed: (await batch()).turns.failed,
+      refusedSteps: await worker.ask('refused'),
+    };
     await worker.stop();
-    return { ...row, probes: probeMs.length, probeP50Ms: quantile(probeMs, 0.5), probeMaxMs: quantile(probeMs, 1) };
+    return {
+      ...row,
+      probes: probeMs.length,
+      probeP50Ms: quantile(probeMs, 0.5),
+      probeMaxMs: quantile(probeMs, 1),
+    };
   });
 
 async function expiryLateness(keeper, conversationId) {
@@ -60,6 +78,11 @@ export const backlog = async ({ conversations }) => {
   const count = conversations.at(-1);
   return [
     await drain("a backlog; probe: an expiry's lateness", count, {}, expiryLateness),
-    await drain(`low priority, 429 past ${QUOTA_PER_SECOND}/s; probe: a normal turn`, count / 2, { priority: 'low', hasQuota: true }, interactiveTurn),
+    await drain(
+      `low priority, 429 past ${QUOTA_PER_SECOND}/s; probe: a normal turn`,
+      count / 2,
+      { priority: 'low', hasQuota: true },
+      interactiveTurn,
+    ),
   ];
 };

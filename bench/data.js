@@ -11,7 +11,9 @@ import { elsewhere } from './elsewhere.js';
 import { inBulk, onFreshRedis, timed, usageOf } from './stage.js';
 
 async function approvedTurn(keeper) {
-  const parked = await keeper.wait(await keeper.submit({ agent: 'bench', conversationId: randomUUID(), input: text200() }));
+  const parked = await keeper.wait(
+    await keeper.submit({ agent: 'bench', conversationId: randomUUID(), input: text200() }),
+  );
   await keeper.approve(parked.calls[0], { by: 'approver' });
   await keeper.wait(parked, { until: 'ended' });
 }
@@ -27,7 +29,14 @@ export async function operator(keeper, { what, file, count }) {
   const ms = await timed(async () => {
     if ((await operations[what]()) !== count) throw new Error(`${what} missed some conversations`);
   });
-  return { row: () => ({ what, conversations: count, seconds: ms / 1000, peakRssMb: process.resourceUsage().maxRSS / 1000 }) };
+  return {
+    row: () => ({
+      what,
+      conversations: count,
+      seconds: ms / 1000,
+      peakRssMb: process.resourceUsage().maxRSS / 1000,
+    }),
+  };
 }
 
 export const data = ({ conversations: sizes }) =>
@@ -37,10 +46,17 @@ export const data = ({ conversations: sizes }) =>
     const rows = [];
     try {
       for (const [at, count] of sizes.entries()) {
-        await inBulk('Making conversations', sizes[at - 1] ?? 0, count, () => approvedTurn(keeper).then(effects));
+        await inBulk('Making conversations', sizes[at - 1] ?? 0, count, () =>
+          approvedTurn(keeper).then(effects),
+        );
         for (const what of ['export', 'audit', 'prune', 'import']) {
           console.error(`${what} of ${count}`);
-          const process = await elsewhere(import.meta.url, operator, { address: { url }, what, count, file: join(folder, 'all.jsonl') });
+          const process = await elsewhere(import.meta.url, operator, {
+            address: { url },
+            what,
+            count,
+            file: join(folder, 'all.jsonl'),
+          });
           rows.push(await process.ask('row'));
           await process.stop();
         }
@@ -59,12 +75,16 @@ export const retention = ({ seconds }) =>
       await approvalWorker(keeper);
       const rows = [];
       const from = performance.now();
-      for (let turns = 0; rows.length < 6; ) {
+      for (let turns = 0; rows.length < 6;) {
         await Promise.all(Array.from({ length: TURNS_PER_SECOND / 10 }, () => approvedTurn(keeper)));
         turns += TURNS_PER_SECOND / 10;
         await setTimeout(Math.max(from + (1000 * turns) / TURNS_PER_SECOND - performance.now(), 0));
         if (performance.now() - from < (rows.length + 1) * seconds * 1000) continue;
-        rows.push({ turnsSoFar: turns, conversations: (await keeper.stats()).conversations, redisMb: (await usageOf(redis)).bytes / 1e6 });
+        rows.push({
+          turnsSoFar: turns,
+          conversations: (await keeper.stats()).conversations,
+          redisMb: (await usageOf(redis)).bytes / 1e6,
+        });
         console.error(`With idleMs 3000: ${rows.at(-1).conversations} of ${turns} conversations are left`);
       }
       return rows;

@@ -12,7 +12,9 @@ import { quiet } from './stage.js';
  */
 export async function elsewhere(module, role, { address, durability, ...settings }) {
   const argument = JSON.stringify({ module, role: role.name, address, durability, settings });
-  const child = fork(fileURLToPath(import.meta.url), [argument], { execArgv: [...process.execArgv, '--expose-gc'] });
+  const child = fork(fileURLToPath(import.meta.url), [argument], {
+    execArgv: [...process.execArgv, '--expose-gc'],
+  });
   await once(child, 'message');
   return {
     child,

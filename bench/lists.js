@@ -25,7 +25,9 @@ export const lists = ({ waiting: sizes }) =>
     for (const [at, waiting] of sizes.entries()) {
       await inBulk('Parking turns', sizes[at - 1] ?? 0, waiting, async (n) => {
         const by = { id: `user-${n}`, tenant: `tenant-${n % TENANTS}` };
-        await keeper.wait(await keeper.submit({ agent: n % 2 ? 'a' : 'b', conversationId: `c${n}`, input: text200(), by }));
+        await keeper.wait(
+          await keeper.submit({ agent: n % 2 ? 'a' : 'b', conversationId: `c${n}`, input: text200(), by }),
+        );
       });
       const workerHeapMb = await worker.ask('heapMb');
       // V8 gives memory back for a while after a burst, and Redis may be rewriting its AOF.
@@ -51,10 +53,16 @@ async function timeCalls(keeper) {
   return [
     await paging('inbox page of 50', keeper.inbox, {}),
     await paging('inbox page by tenant', keeper.inbox, { tenant: 'tenant-77' }),
-    await paging('inbox page by tenant, agent and a rare tool', keeper.inbox, { tenant: 'tenant-77', agent: 'a', toolName: 'rare' }),
+    await paging('inbox page by tenant, agent and a rare tool', keeper.inbox, {
+      tenant: 'tenant-77',
+      agent: 'a',
+      toolName: 'rare',
+    }),
     await paging('listTurns page by status', keeper.listTurns, { status: ['requested', 'blocked'] }),
     await paging('listConversations page', keeper.listConversations, {}),
     await sampled('stats', 50, () => timed(keeper.stats)),
-    await sampled('approve', items.length, (at) => timed(() => keeper.approve(items[at], { by: 'approver' }))),
+    await sampled('approve', items.length, (at) =>
+      timed(() => keeper.approve(items[at], { by: 'approver' })),
+    ),
   ];
 }

@@ -14,7 +14,21 @@ import { reactions } from './reactions.js';
 import { sizes } from './sizes.js';
 import { streams } from './streams.js';
 
-const suites = { turn: approvalTurn, reactions, lists, sizes, streams, backlog, data, retention, cluster: onCluster, http, console: consoleInbox, adapter, cli };
+const suites = {
+  turn: approvalTurn,
+  reactions,
+  lists,
+  sizes,
+  streams,
+  backlog,
+  data,
+  retention,
+  cluster: onCluster,
+  http,
+  console: consoleInbox,
+  adapter,
+  cli,
+};
 
 const { values, positionals } = parseArgs({
   allowPositionals: true,

@@ -17,7 +17,12 @@ export async function tellingWorker(keeper) {
     await once(signal, 'abort');
     process.send('aborted');
   }
-  const write = { description: 'Has an effect', input: z.object({}), approval: { expiresInMs: 100 }, run() {} };
+  const write = {
+    description: 'Has an effect',
+    input: z.object({}),
+    approval: { expiresInMs: 100 },
+    run() {},
+  };
   await keeper.startWorker({ agents: { bench: { model, tools: { write } } } });
 }
 

@@ -39,12 +39,23 @@ const measure = (count, seconds) =>
         if (fact?.type === 'turn.cancelled') return;
         if (type !== 'text') continue;
         const now = wallMs() % 1e6;
-        for (const token of text.trimEnd().split(' ')) if (++tokens % 7 === 0) delaysMs.push((now - token + 1e6) % 1e6);
+        for (const token of text.trimEnd().split(' '))
+          if (++tokens % 7 === 0) delaysMs.push((now - token + 1e6) % 1e6);
       }
     }
-    const turns = await Promise.all(Array.from({ length: count }, (_, n) => keeper.submit({ agent: 'bench', conversationId: `c${n}`, input: 'Hi' })));
+    const turns = await Promise.all(
+      Array.from({ length: count }, (_, n) =>
+        keeper.submit({ agent: 'bench', conversationId: `c${n}`, input: 'Hi' }),
+      ),
+    );
     const following = Promise.all(turns.map(follow));
-    const look = async () => ({ at: wallMs(), watcher: cpuMs(), worker: await worker.ask('cpuMs'), tokens, ...(await usageOf(redis)) });
+    const look = async () => ({
+      at: wallMs(),
+      watcher: cpuMs(),
+      worker: await worker.ask('cpuMs'),
+      tokens,
+      ...(await usageOf(redis)),
+    });
 
     await sleep(seconds * 1000);
     delaysMs = [];

@@ -16,12 +16,25 @@ const firstSteps = {
   question: call('ask'),
   expiring: call('hurry'),
 };
-const runs = { dispatching: never, stopping: never, unknown: () => Promise.reject(new Error('Reset')), conflict: () => Promise.reject(new KeyConflictError('409')) };
+const runs = {
+  dispatching: never,
+  stopping: never,
+  unknown: () => Promise.reject(new Error('Reset')),
+  conflict: () => Promise.reject(new KeyConflictError('409')),
+};
 const input = z.object({ order: z.string() });
-const refund = { description: 'Refund', input, run: (_, { conversationId }) => runs[conversationId]?.() ?? 'ok' };
+const refund = {
+  description: 'Refund',
+  input,
+  run: (_, { conversationId }) => runs[conversationId]?.() ?? 'ok',
+};
 const agent = {
   model: scriptedModel([({ conversationId }) => firstSteps[conversationId] ?? call('refund'), 'Done']),
-  tools: { refund, ask: { description: 'Ask', input }, hurry: { ...refund, approval: { expiresInMs: 5000 } } },
+  tools: {
+    refund,
+    ask: { description: 'Ask', input },
+    hurry: { ...refund, approval: { expiresInMs: 5000 } },
+  },
   retry: { backoffMs: 5000 },
 };
 
@@ -32,13 +45,21 @@ await (await keeper.subscribe('ops', { types: ['turn.ended'] }, () => {})).close
 await doomed.startWorker({ agents: { support: agent } });
 
 const submit = (conversationId, more) =>
-  keeper.submit({ agent: 'support', conversationId, turnId: 't1', input: 'Refund order 42', by: { id: 'cai', tenant: 'acme' }, ...more });
+  keeper.submit({
+    agent: 'support',
+    conversationId,
+    turnId: 't1',
+    input: 'Refund order 42',
+    by: { id: 'cai', tenant: 'acme' },
+    ...more,
+  });
 const ask = async (conversationId) => keeper.wait(await submit(conversationId));
 const approve = async (turn) => (await keeper.approve(turn.calls[0], { by: 'ana' })).call;
 
 for (const name of ['failed', 'requested', 'question', 'expiring']) await ask(name);
 for (const name of ['committed', 'unknown', 'conflict']) await keeper.wait(await approve(await ask(name)));
-for (const name of ['dispatching', 'stopping']) await nextFact(keeper, await approve(await ask(name)), 'call.dispatched');
+for (const name of ['dispatching', 'stopping'])
+  await nextFact(keeper, await approve(await ask(name)), 'call.dispatched');
 await keeper.cancel({ conversationId: 'stopping', turnId: 't1' });
 await keeper.cancel(await ask('cancelled'));
 await nextFact(keeper, await submit('streaming'), 'step.started');
@@ -59,7 +80,8 @@ const readers = {
   zset: async (key) => ['ZADD', key, ...(await redis.zrange(key, 0, -1, 'WITHSCORES')).flat().reverse()],
   list: async (key) => ['RPUSH', key, ...(await redis.lrangeBuffer(key, 0, -1)).map(asJson)],
 };
-const asJson = (bytes) => (Buffer.from(bytes.toString()).equals(bytes) ? bytes.toString() : { base64: bytes.toString('base64') });
+const asJson = (bytes) =>
+  Buffer.from(bytes.toString()).equals(bytes) ? bytes.toString() : { base64: bytes.toString('base64') };
 for (const key of (await redis.keys('*')).sort()) {
   const read = readers[await redis.type(key)];
   if (read && (await redis.pttl(key)) === -1) console.log(JSON.stringify(await read(key)));

@@ -17,7 +17,7 @@ export type { AssistantPart, Message, ToolResultPart, Usage, UserPart } from './
 export type { Model, ModelPart, ModelRequest } from './domain/model.ts';
 export { type Notice, noticeTypes } from './domain/notices.ts';
 export type { CallRef, Principal, TurnContext, TurnRef } from './domain/refs.ts';
-export type { CallStatus, TurnStatus } from './domain/status.ts';
+export { type CallStatus, callStatuses, type TurnStatus, turnStatuses } from './domain/status.ts';
 export { type CallContext, defineTool, type LookupResult, type Tool, type Tools } from './domain/tool.ts';
 export type {
   Call,

@@ -5,7 +5,8 @@ import { by, refused, test, tool } from './support/desk.js';
 import { call, inTurn, scripted } from './support/model.js';
 import { eventsUntil, gate, never, shownText } from './support/signals.js';
 
-const asked = ({ messages }) => messages.filter(({ role }) => role === 'user').map(({ parts }) => parts[0].text);
+const asked = ({ messages }) =>
+  messages.filter(({ role }) => role === 'user').map(({ parts }) => parts[0].text);
 
 describe('tools and instructions of the turn', () => {
   test("each turn gets its own, and an edit is checked by that turn's schema", async ({ open }) => {
@@ -19,7 +20,9 @@ describe('tools and instructions of the turn', () => {
     expect([mine.calls[0].status, theirs.calls[0].status]).toEqual(['requested', 'failed']);
     expect(model.requests[0].instructions).toBe('You help cai');
     expect((await desk.keeper.getCall(mine.calls[0])).inputSchema.properties.to.enum).toEqual(['ana', 'ben']);
-    await expect(desk.keeper.approve(mine.calls[0], { ...by, input: { to: 'eve' } })).rejects.toEqual(refused('invalid_input'));
+    await expect(desk.keeper.approve(mine.calls[0], { ...by, input: { to: 'eve' } })).rejects.toEqual(
+      refused('invalid_input'),
+    );
     // It may hold the user's data, so it goes with the conversation.
     expect(await desk.redis.keys(`${desk.namespace}:*schemas`)).toEqual([]);
   });
@@ -28,8 +31,14 @@ describe('tools and instructions of the turn', () => {
     const desk = await open();
     const pay = tool();
     const next = inTurn(undefined, { pay }, undefined, { pay });
-    await desk.serve({ model: scripted(call('pay'), 'Paid'), tools: () => next() ?? Promise.reject(new Error('MCP is down')) });
-    expect(await desk.ended(await desk.approved())).toMatchObject({ status: 'committed', calls: [{ status: 'succeeded' }] });
+    await desk.serve({
+      model: scripted(call('pay'), 'Paid'),
+      tools: () => next() ?? Promise.reject(new Error('MCP is down')),
+    });
+    expect(await desk.ended(await desk.approved())).toMatchObject({
+      status: 'committed',
+      calls: [{ status: 'succeeded' }],
+    });
     expect(pay.runs).toHaveLength(1);
   });
 
@@ -56,7 +65,9 @@ describe('tools and instructions of the turn', () => {
   });
 
   test('a mistake in fixed tools is named at once', () => {
-    expect(() => defineAgent({ model: scripted(), tools: { pay: { ...tool(), efect: 'read' } } })).toThrow('Did you mean "effect"');
+    expect(() => defineAgent({ model: scripted(), tools: { pay: { ...tool(), efect: 'read' } } })).toThrow(
+      'Did you mean "effect"',
+    );
   });
 });
 
@@ -101,19 +112,27 @@ describe('what the model is shown', () => {
 
   const overflow = new ModelError('Too long', { contextOverflow: true });
 
-  test('after an overflow, the newer half: in that turn, and from there on in later ones', async ({ open }) => {
+  test('after an overflow, the newer half: in that turn, and from there on in later ones', async ({
+    open,
+  }) => {
     const desk = await open();
     const model = scripted((request) => (asked(request).length > 8 ? overflow : 'Hi'));
     await desk.serve({ model, retry: { attempts: 1 } });
     await converse(desk, 10);
-    expect(model.requests.slice(-3).map((request) => asked(request).join())).toEqual(['1,2,3,4,5,6,7,8,9', '5,6,7,8,9', '5,6,7,8,9,10']);
+    expect(model.requests.slice(-3).map((request) => asked(request).join())).toEqual([
+      '1,2,3,4,5,6,7,8,9',
+      '5,6,7,8,9',
+      '5,6,7,8,9,10',
+    ]);
   });
 
   test('a message that never fits fails its turn, and costs later turns no history', async ({ open }) => {
     const model = scripted(({ turnId }) => (turnId === 't5' ? overflow : 'Hi'));
     const desk = await open({ model });
     await converse(desk, 6);
-    expect(await desk.keeper.getTurn({ conversationId: 'c1', turnId: 't5' })).toMatchObject({ error: { code: 'context_overflow' } });
+    expect(await desk.keeper.getTurn({ conversationId: 'c1', turnId: 't5' })).toMatchObject({
+      error: { code: 'context_overflow' },
+    });
     expect(asked(model.requests.at(-1))).toHaveLength(6);
   });
 
@@ -137,12 +156,22 @@ describe('output', () => {
     expect(model.requests[0].outputSchema).toMatchObject({ required: ['dollars'] });
   });
 
-  test('is repaired twice, and the refused answers stay out of history and of what watchers keep', async ({ open }) => {
+  test('is repaired twice, and the refused answers stay out of history and of what watchers keep', async ({
+    open,
+  }) => {
     const desk = await open();
-    const model = scripted('Twelve', ['{"dollars":1}', { type: 'finish', reason: 'length' }], '{"dollars":12}');
+    const model = scripted(
+      'Twelve',
+      ['{"dollars":1}', { type: 'finish', reason: 'length' }],
+      '{"dollars":12}',
+    );
     await desk.serve({ model, output });
     expect(await desk.ask()).toMatchObject({ status: 'committed', output: { dollars: 12 } });
-    expect(asked(model.requests[2])).toEqual(['Hello', expect.stringContaining('JSON'), expect.stringContaining('cut off')]);
+    expect(asked(model.requests[2])).toEqual([
+      'Hello',
+      expect.stringContaining('JSON'),
+      expect.stringContaining('cut off'),
+    ]);
     expect(await desk.keeper.history('c1')).toHaveLength(2);
     expect(shownText(await eventsUntil(desk.keeper.watch('c1')))).toBe('{"dollars":12}');
   });
@@ -151,7 +180,10 @@ describe('output', () => {
     const desk = await open();
     await desk.serve({ model: scripted('{}', [], '{}', '{"dollars":12}'), output });
     const turn = await desk.ask();
-    expect(turn).toMatchObject({ status: 'failed', error: { code: 'invalid_output', message: expect.stringContaining('dollars') } });
+    expect(turn).toMatchObject({
+      status: 'failed',
+      error: { code: 'invalid_output', message: expect.stringContaining('dollars') },
+    });
     expect(await desk.ended(await desk.keeper.retry(turn))).toMatchObject({ output: { dollars: 12 } });
   });
 });

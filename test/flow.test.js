@@ -5,8 +5,13 @@ import { call, inTurn, scripted } from './support/model.js';
 import { gate } from './support/signals.js';
 
 const many = (desk, count, more) =>
-  Promise.all(Array.from({ length: count }, (_, n) => desk.submit('Hi', { conversationId: `${more?.priority}-${n}`, ...more })));
-const allEnded = async (desk, turns) => new Set((await Promise.all(turns.map(desk.ended))).map(({ status }) => status));
+  Promise.all(
+    Array.from({ length: count }, (_, n) =>
+      desk.submit('Hi', { conversationId: `${more?.priority}-${n}`, ...more }),
+    ),
+  );
+const allEnded = async (desk, turns) =>
+  new Set((await Promise.all(turns.map(desk.ended))).map(({ status }) => status));
 
 describe('pause', () => {
   test('starts no step and no approved call until resume, also with the queues wiped', async ({ open }) => {
@@ -24,32 +29,44 @@ describe('pause', () => {
     await desk.serve({ model: scripted('Hi') }, { name: 'other' });
     await desk.ask('Hi', { agent: 'other', conversationId: 'c3' });
     expect([pay.runs.length, model.requests.length]).toEqual([0, 1]);
-    expect(await desk.keeper.getTurn(queued)).toMatchObject({ status: 'queued', waitingOn: 'agent "support" is paused' });
-    expect((await operator.stats()).agents).toContainEqual(expect.objectContaining({ agent: 'support', paused: true, backlog: expect.objectContaining({ turns: 2 }) }));
+    expect(await desk.keeper.getTurn(queued)).toMatchObject({
+      status: 'queued',
+      waitingOn: 'agent "support" is paused',
+    });
+    expect((await operator.stats()).agents).toContainEqual(
+      expect.objectContaining({
+        agent: 'support',
+        paused: true,
+        backlog: expect.objectContaining({ turns: 2 }),
+      }),
+    );
 
     await operator.resume('support');
     expect(await desk.ended(parked)).toMatchObject({ status: 'committed' });
     expect(await desk.keeper.wait(queued)).toMatchObject({ status: 'requested' });
   });
 
-  test.for(['step', 'call'])('lets a %s in flight finish, and nothing follow it', async (inFlight, { open }) => {
-    const [began, rest] = [gate(), gate()];
-    const hold = (where) => () => (where === inFlight ? (began.open(), rest) : undefined);
-    const look = tool({ effect: 'read', run: hold('call') });
-    const model = scripted([hold('step'), call('look')], 'Done');
-    const desk = await open({ model, tools: { look } });
-    const turn = await desk.submit();
-    await began;
-    await (await desk.another()).pause('support');
-    rest.open();
-    await desk.fact(turn, inFlight === 'step' ? 'step.ended' : 'call.succeeded');
-    await desk.worker.close();
-    expect([model.requests.length, look.runs.length]).toEqual([1, inFlight === 'step' ? 0 : 1]);
+  test.for(['step', 'call'])(
+    'lets a %s in flight finish, and nothing follow it',
+    async (inFlight, { open }) => {
+      const [began, rest] = [gate(), gate()];
+      const hold = (where) => () => (where === inFlight ? (began.open(), rest) : undefined);
+      const look = tool({ effect: 'read', run: hold('call') });
+      const model = scripted([hold('step'), call('look')], 'Done');
+      const desk = await open({ model, tools: { look } });
+      const turn = await desk.submit();
+      await began;
+      await (await desk.another()).pause('support');
+      rest.open();
+      await desk.fact(turn, inFlight === 'step' ? 'step.ended' : 'call.succeeded');
+      await desk.worker.close();
+      expect([model.requests.length, look.runs.length]).toEqual([1, inFlight === 'step' ? 0 : 1]);
 
-    await desk.keeper.resume('support');
-    await desk.serve({ model, tools: { look } });
-    expect(await desk.ended(turn)).toMatchObject({ text: 'Done', calls: [{ attempts: 1 }] });
-  });
+      await desk.keeper.resume('support');
+      await desk.serve({ model, tools: { look } });
+      expect(await desk.ended(turn)).toMatchObject({ text: 'Done', calls: [{ attempts: 1 }] });
+    },
+  );
 });
 
 describe('priority', () => {
@@ -66,7 +83,10 @@ describe('priority', () => {
   test('low turns that never end leave room for it', async ({ open }) => {
     const desk = await open();
     const rest = gate();
-    await desk.serve({ model: scripted(({ conversationId }) => [conversationId === 'c1' ? undefined : rest, 'Hi']) }, { concurrency: 8 });
+    await desk.serve(
+      { model: scripted(({ conversationId }) => [conversationId === 'c1' ? undefined : rest, 'Hi']) },
+      { concurrency: 8 },
+    );
     const batch = await many(desk, 20, { priority: 'low' });
     await desk.fact(batch[6], 'step.started');
     expect(await desk.ask()).toMatchObject({ status: 'committed' });
@@ -87,7 +107,10 @@ describe('throttle', () => {
   test.for(['normal', 'low'])('bounds the steps of %s turns across workers', async (priority, { open }) => {
     const desk = await open();
     const startedAt = [];
-    const agent = { model: scripted(() => (startedAt.push(Date.now()), 'Hi')), throttle: { steps: 5, perMs: 200 } };
+    const agent = {
+      model: scripted(() => (startedAt.push(Date.now()), 'Hi')),
+      throttle: { steps: 5, perMs: 200 },
+    };
     await desk.serve(agent);
     await desk.serve(agent, { on: await desk.another() });
     const from = Date.now();
@@ -96,7 +119,9 @@ describe('throttle', () => {
     expect(startedAt.filter((at, n) => at + 2 < from + Math.floor(n / 5) * 200)).toEqual([]);
   });
 
-  test('gives a normal turn a slot before the low ones that wait, and a cancel does not wait for one', async ({ open }) => {
+  test('gives a normal turn a slot before the low ones that wait, and a cancel does not wait for one', async ({
+    open,
+  }) => {
     const desk = await open();
     const model = scripted('Hi');
     await desk.serve({ model, throttle: { steps: 1, perMs: 500 } });
@@ -106,7 +131,9 @@ describe('throttle', () => {
     await desk.fact(turn, 'step.started');
     const startedBefore = model.requests.length;
     await desk.ended(turn);
-    expect(model.requests.findIndex(({ conversationId }) => conversationId === 'c1')).toBeLessThanOrEqual(startedBefore + 1);
+    expect(model.requests.findIndex(({ conversationId }) => conversationId === 'c1')).toBeLessThanOrEqual(
+      startedBefore + 1,
+    );
     await Promise.all(batch.map((each) => desk.keeper.cancel(each)));
     expect(await allEnded(desk, batch)).toEqual(new Set(['committed', 'cancelled']));
   });
@@ -122,7 +149,10 @@ describe("a provider's rate limit", () => {
     const next = await desk.submit('Hi', { conversationId: 'c2' });
     await desk.serve({ model: scripted('Hi') }, { name: 'other' });
     await desk.ask('Hi', { agent: 'other', conversationId: 'c3' });
-    expect(await desk.keeper.getTurn(next)).toMatchObject({ status: 'queued', waitingOn: expect.stringContaining('the rate limit of agent "support"') });
+    expect(await desk.keeper.getTurn(next)).toMatchObject({
+      status: 'queued',
+      waitingOn: expect.stringContaining('the rate limit of agent "support"'),
+    });
 
     const [, queue] = await desk.keeper.queues();
     await queue.removeRateLimitKey();
@@ -138,7 +168,10 @@ describe("a provider's rate limit", () => {
   });
 });
 
-test('near maxmemory new turns are refused, and even past it those that have begun finish', async ({ open, ownRedis }) => {
+test('near maxmemory new turns are refused, and even past it those that have begun finish', async ({
+  open,
+  ownRedis,
+}) => {
   const desk = await open({ redis: (await ownRedis({ maxmemory: '5mb' })).url });
   const turns = [];
   const submit = (n) => desk.submit('x'.repeat(20_000), { conversationId: `c${n}`, turnId: 't' });
@@ -151,7 +184,9 @@ test('near maxmemory new turns are refused, and even past it those that have beg
 
   await desk.redis.config('SET', 'maxmemory', '1kb');
   await desk.serve({ model: scripted(call('pay'), 'Done'), tools: { pay: tool() } });
-  await Promise.all(turns.map(async (turn) => desk.keeper.approve((await desk.keeper.wait(turn)).calls[0], by)));
+  await Promise.all(
+    turns.map(async (turn) => desk.keeper.approve((await desk.keeper.wait(turn)).calls[0], by)),
+  );
   expect(await allEnded(desk, turns)).toEqual(new Set(['committed']));
   expect(await desk.keeper.stats()).toMatchObject({ workers: 1, memory: { isFull: true } });
   await desk.keeper.deleteConversation('c0');

@@ -28,16 +28,27 @@ const expected = {
   stopping: ['cancelled', 'cancelled', 'succeeded'],
 };
 
-test('a namespace stored in format 1 opens, and its turn in every state finishes', async ({ open, ownRedis }) => {
+test('a namespace stored in format 1 opens, and its turn in every state finishes', async ({
+  open,
+  ownRedis,
+}) => {
   const desk = await open({ redis: (await ownRedis()).url, namespace: 'turnkeeper' });
   const { keeper } = desk;
   for (const [name, ...args] of commands) await desk.redis.call(name, ...args);
   const turns = Object.keys(expected).map((conversationId) => ({ conversationId, turnId: 't1' }));
   const opened = await Promise.all(turns.map(keeper.getTurn));
-  expect(await keeper.stats()).toMatchObject({ conversations: 14, agents: [{ paused: true }], subscriptions: [{ backlog: 3 }] });
+  expect(await keeper.stats()).toMatchObject({
+    conversations: 14,
+    agents: [{ paused: true }],
+    subscriptions: [{ backlog: 3 }],
+  });
 
   const [noticed, allNoticed] = [new Set(), gate()];
-  await keeper.subscribe('ops', { types: ['turn.ended'] }, ({ id }) => noticed.add(id).size === 16 && allNoticed.open());
+  await keeper.subscribe(
+    'ops',
+    { types: ['turn.ended'] },
+    ({ id }) => noticed.add(id).size === 16 && allNoticed.open(),
+  );
   const refund = tool({ input: z.object({ order: z.string() }) });
   await desk.serve({ model: scripted('Done'), tools: { refund } });
   await keeper.resume('support');
@@ -51,8 +62,16 @@ test('a namespace stored in format 1 opens, and its turn in every state finishes
   await allNoticed;
 
   const ended = await Promise.all(turns.map(keeper.getTurn));
-  const found = ended.map(({ conversationId, status, calls }, at) => [conversationId, [opened[at].status, status, calls[0]?.status]]);
+  const found = ended.map(({ conversationId, status, calls }, at) => [
+    conversationId,
+    [opened[at].status, status, calls[0]?.status],
+  ]);
   expect(Object.fromEntries(found)).toEqual(expected);
   expect(refund.runs.map(({ conversationId }) => conversationId).sort()).toEqual(['requested', 'responded']);
-  expect(await keeper.history('committed')).toMatchObject([{}, { parts: [{ text: 'Let me see. ' }, {}] }, {}, { parts: [{ text: 'Done' }] }]);
+  expect(await keeper.history('committed')).toMatchObject([
+    {},
+    { parts: [{ text: 'Let me see. ' }, {}] },
+    {},
+    { parts: [{ text: 'Done' }] },
+  ]);
 });

@@ -6,7 +6,8 @@ import { by, test, tool } from './support/desk.js';
 import { call, scripted } from './support/model.js';
 import { gate } from './support/signals.js';
 
-const payDesk = (open, options) => open({ model: scripted(call('pay'), 'Done'), tools: { pay: tool(options) } });
+const payDesk = (open, options) =>
+  open({ model: scripted(call('pay'), 'Done'), tools: { pay: tool(options) } });
 
 /** A handler that keeps what it gets. */
 function collector(handle = () => {}) {
@@ -34,7 +35,14 @@ test('each notice tells of its moment, however late it comes', async ({ open }) 
   await desk.keeper.resolve(blocked.calls[0], { ...by, outcome: 'succeeded' });
   await desk.ended(blocked);
   expect((await desk.keeper.stats()).subscriptions).toEqual([
-    { name: 'ops', types: noticeTypes, subscribers: 0, backlog: 5, failing: 0, oldestAt: blocked.calls[0].requestedAt },
+    {
+      name: 'ops',
+      types: noticeTypes,
+      subscribers: 0,
+      backlog: 5,
+      failing: 0,
+      oldestAt: blocked.calls[0].requestedAt,
+    },
   ]);
 
   const handler = collector();
@@ -49,7 +57,9 @@ test('each notice tells of its moment, however late it comes', async ({ open }) 
   });
 });
 
-test('a subscription holds from the moment it is made, also for a process that was already writing', async ({ open }) => {
+test('a subscription holds from the moment it is made, also for a process that was already writing', async ({
+  open,
+}) => {
   const desk = await payDesk(open);
   const before = await desk.ask();
   const handler = collector();
@@ -64,9 +74,13 @@ test('one that always fails is retried under its id, and holds up no other', asy
   const handler = collector((notice) => isBad(notice) && Promise.reject(new Error('No')));
   await desk.keeper.subscribe('ops', { types: ['call.requested'] }, handler);
   await Promise.all(Array.from({ length: 100 }, (_, n) => desk.ask('Pay', { conversationId: `c${n}` })));
-  const notices = await handler.until((all) => all.filter(isBad).length >= 3 && all.filter((each) => !isBad(each)).length >= 99);
+  const notices = await handler.until(
+    (all) => all.filter(isBad).length >= 3 && all.filter((each) => !isBad(each)).length >= 99,
+  );
   expect(new Set(notices.map(({ id }) => id)).size).toBe(100);
-  expect((await desk.keeper.stats()).subscriptions).toMatchObject([{ subscribers: 1, backlog: 1, failing: 1 }]);
+  expect((await desk.keeper.stats()).subscriptions).toMatchObject([
+    { subscribers: 1, backlog: 1, failing: 1 },
+  ]);
 });
 
 test('a name is shared among its subscribers, and each name gets every notice', async ({ open }) => {
@@ -82,7 +96,9 @@ test('a name is shared among its subscribers, and each name gets every notice', 
   }
 });
 
-test('an undelivered notice keeps its conversation from being pruned, until its subscription is removed', async ({ open }) => {
+test('an undelivered notice keeps its conversation from being pruned, until its subscription is removed', async ({
+  open,
+}) => {
   const desk = await open({ model: scripted('Hi') });
   await register(desk.keeper, ['turn.ended']);
   await desk.past((await desk.ask()).updatedAt);
@@ -103,7 +119,10 @@ test('deleting a conversation takes its notices along', async ({ open }) => {
   expect((await desk.keeper.stats()).subscriptions).toMatchObject([{ backlog: 0 }]);
 });
 
-test('with subscribers killed in their handlers, every request and every ended turn is noticed', async ({ open, cleanUp }) => {
+test('with subscribers killed in their handlers, every request and every ended turn is noticed', async ({
+  open,
+  cleanUp,
+}) => {
   const TURNS = 150;
   const desk = await payDesk(open);
   await register(desk.keeper, ['call.requested', 'turn.ended']);
@@ -124,7 +143,9 @@ test('with subscribers killed in their handlers, every request and every ended t
   }
   startSubscriber();
   startSubscriber();
-  await Promise.all(Array.from({ length: TURNS }, (_, n) => desk.approved('Pay', { conversationId: `c${n}` })));
+  await Promise.all(
+    Array.from({ length: TURNS }, (_, n) => desk.approved('Pay', { conversationId: `c${n}` })),
+  );
   await allHandled;
   expect([new Set(handled.values()).size, killAt.size]).toEqual([2 * TURNS, 0]);
 });

@@ -3,26 +3,41 @@ import { by, refused, test, tool } from './support/desk.js';
 import { call, scripted } from './support/model.js';
 import { eventsUntil, gate } from './support/signals.js';
 
-const FIXED_KEY = /:(format|\{\d+\}:(counts|settings)|\{0\}:(schemas|roster|lease:retention)|bull:\{support\}:(meta|id|events|marker|stalled-check|limiter))$/;
-const otherKeys = async (desk) => (await desk.redis.keys(`${desk.namespace}:*`)).filter((key) => !FIXED_KEY.test(key));
-const ids = async (desk) => (await desk.keeper.listConversations()).items.map(({ conversationId }) => conversationId).sort();
+const FIXED_KEY =
+  /:(format|\{\d+\}:(counts|settings)|\{0\}:(schemas|roster|lease:retention)|bull:\{support\}:(meta|id|events|marker|stalled-check|limiter))$/;
+const otherKeys = async (desk) =>
+  (await desk.redis.keys(`${desk.namespace}:*`)).filter((key) => !FIXED_KEY.test(key));
+const ids = async (desk) =>
+  (await desk.keeper.listConversations()).items.map(({ conversationId }) => conversationId).sort();
 
 /** Conversations named after where they stand. */
 async function everyKind(open, options) {
-  const pay = tool({ run: (_, { conversationId }) => (conversationId === 'in-doubt' ? Promise.reject(new Error('Reset')) : 'ok') });
+  const pay = tool({
+    run: (_, { conversationId }) =>
+      conversationId === 'in-doubt' ? Promise.reject(new Error('Reset')) : 'ok',
+  });
   const desk = await open({ model: scripted(call('pay'), 'Done'), tools: { pay }, ...options });
   const who = { by: { id: 'cai', tenant: 'acme' } };
   await desk.ask('Pay', { conversationId: 'waiting', ...who });
-  await desk.keeper.cancel(await desk.keeper.wait(await desk.approved('Pay', { conversationId: 'in-doubt', ...who })));
-  await desk.past((await desk.ended(await desk.approved('Pay', { conversationId: 'ended', ...who }))).updatedAt);
+  await desk.keeper.cancel(
+    await desk.keeper.wait(await desk.approved('Pay', { conversationId: 'in-doubt', ...who })),
+  );
+  await desk.past(
+    (await desk.ended(await desk.approved('Pay', { conversationId: 'ended', ...who }))).updatedAt,
+  );
   return desk;
 }
 
 describe('deleteConversation', () => {
-  test('needs force for a live turn or a call in doubt, and then only the fixed keys are left', async ({ open }) => {
+  test('needs force for a live turn or a call in doubt, and then only the fixed keys are left', async ({
+    open,
+  }) => {
     const desk = await everyKind(open);
-    for (const id of ['waiting', 'in-doubt']) await expect(desk.keeper.deleteConversation(id)).rejects.toEqual(refused('busy'));
-    await expect(desk.keeper.deleteConversation('ended', { by: { id: 'eve', tenant: 'other' } })).rejects.toEqual(refused('not_found'));
+    for (const id of ['waiting', 'in-doubt'])
+      await expect(desk.keeper.deleteConversation(id)).rejects.toEqual(refused('busy'));
+    await expect(
+      desk.keeper.deleteConversation('ended', { by: { id: 'eve', tenant: 'other' } }),
+    ).rejects.toEqual(refused('not_found'));
     await desk.keeper.deleteConversation('ended');
     await desk.keeper.deleteConversation('ended');
     for (const id of ['waiting', 'in-doubt']) await desk.keeper.deleteConversation(id, { force: true });
@@ -32,7 +47,10 @@ describe('deleteConversation', () => {
 
   test('aborts a call in flight, whose late receipt brings nothing back', async ({ open }) => {
     const [aborted, rest] = [gate(), gate()];
-    const pay = tool({ approval: false, run: (_, { signal }) => (signal.addEventListener('abort', aborted.open), rest) });
+    const pay = tool({
+      approval: false,
+      run: (_, { signal }) => (signal.addEventListener('abort', aborted.open), rest),
+    });
     const desk = await open({ model: scripted(call('pay'), 'Done'), tools: { pay } });
     const turn = await desk.submit('Pay', { turnId: 't1' });
     await desk.fact(turn, 'call.dispatched');
@@ -45,7 +63,9 @@ describe('deleteConversation', () => {
     expect(await otherKeys(desk)).toEqual([]);
   });
 
-  test('an old job, cursor or watcher does not reach a later conversation of the same ids', async ({ open }) => {
+  test('an old job, cursor or watcher does not reach a later conversation of the same ids', async ({
+    open,
+  }) => {
     const desk = await open();
     const old = await desk.submit('Old', { turnId: 't1' });
     const watching = desk.keeper.watch('c1');
@@ -58,7 +78,9 @@ describe('deleteConversation', () => {
     await desk.ended(turn);
     expect(model.requests).toMatchObject([{ messages: [{ parts: [{ text: 'New' }] }] }]);
     expect(await eventsUntil(watching)).toEqual([]);
-    await expect(desk.keeper.watch('c1', { after: old.cursor }).next()).rejects.toEqual(refused('invalid_input'));
+    await expect(desk.keeper.watch('c1', { after: old.cursor }).next()).rejects.toEqual(
+      refused('invalid_input'),
+    );
   });
 
   test('leaves no live text of a step that was streaming', async ({ open }) => {
@@ -79,10 +101,14 @@ test('prune takes only what is idle and settled, and a dry run takes nothing', a
   expect(await ids(desk)).toEqual(['in-doubt', 'waiting']);
   const { items } = await desk.keeper.inbox({ inDoubt: true, tenant: 'acme' });
   await desk.keeper.resolve(items[0], { ...by, outcome: 'failed' });
-  expect(await desk.keeper.inbox({ requester: 'cai' })).toMatchObject({ items: [{ conversationId: 'waiting' }] });
+  expect(await desk.keeper.inbox({ requester: 'cai' })).toMatchObject({
+    items: [{ conversationId: 'waiting' }],
+  });
 });
 
-test('retention deletes only after an archive that succeeded, of a conversation that has not changed since', async ({ open }) => {
+test('retention deletes only after an archive that succeeded, of a conversation that has not changed since', async ({
+  open,
+}) => {
   const archived = [];
   async function archive(conversation) {
     if (archived.push(conversation) === 1) throw new Error('The bucket is down');

@@ -15,16 +15,19 @@ async function desk(cleanUp, pay, agent) {
 test.concurrent.for([
   ['once', 'blocked', 1],
   ['idempotent', 'committed', 2],
-])('a crash after the effect of a %s call leaves the turn %s', async ([effect, status, runs], { cleanUp }) => {
-  const pay = tool({ effect });
-  const { keeper, turn } = await desk(cleanUp, pay);
-  const crashed = keeper.crashAfterEffect('pay');
-  await keeper.approve((await keeper.wait(turn)).calls[0], by);
-  await crashed;
-  expect(await keeper.wait(turn)).toMatchObject({ status });
-  expect(pay.runs).toHaveLength(runs);
-  expect(await keeper.audit()).toMatchObject({ ok: true });
-});
+])(
+  'a crash after the effect of a %s call leaves the turn %s',
+  async ([effect, status, runs], { cleanUp }) => {
+    const pay = tool({ effect });
+    const { keeper, turn } = await desk(cleanUp, pay);
+    const crashed = keeper.crashAfterEffect('pay');
+    await keeper.approve((await keeper.wait(turn)).calls[0], by);
+    await crashed;
+    expect(await keeper.wait(turn)).toMatchObject({ status });
+    expect(pay.runs).toHaveLength(runs);
+    expect(await keeper.audit()).toMatchObject({ ok: true });
+  },
+);
 
 test('a deadline a day away passes at once', async ({ cleanUp }) => {
   const { keeper, turn } = await desk(cleanUp, tool({ approval: { expiresInMs: DAY_MS } }));
@@ -33,7 +36,10 @@ test('a deadline a day away passes at once', async ({ cleanUp }) => {
   expect(await keeper.getCall(calls[0])).toMatchObject({ status: 'requested' });
   await keeper.advanceTime(60_000);
   await expect(keeper.approve(calls[0], by)).rejects.toEqual(refused('expired'));
-  expect(await keeper.wait(turn, { until: 'ended' })).toMatchObject({ status: 'committed', calls: [{ status: 'expired' }] });
+  expect(await keeper.wait(turn, { until: 'ended' })).toMatchObject({
+    status: 'committed',
+    calls: [{ status: 'expired' }],
+  });
 });
 
 test('so does the pause before a retry', async ({ cleanUp }) => {

@@ -14,7 +14,9 @@ async function collected(items) {
 }
 
 describe('an export', () => {
-  test('comes back whole: history, a waiting approval and its schema, and the turn behind it', async ({ open }) => {
+  test('comes back whole: history, a waiting approval and its schema, and the turn behind it', async ({
+    open,
+  }) => {
     const source = await open({ model: payModel(), tools: { pay: payTool() } });
     const who = { by: { id: 'cai', tenant: 'acme' } };
     await source.ended(await source.approved('First \u2028 \ud83d', who));
@@ -28,7 +30,9 @@ describe('an export', () => {
     expect(await target.keeper.exportConversation('c1')).toEqual(exported);
     expect(await target.keeper.history('c1')).toEqual(await source.keeper.history('c1'));
     expect(await target.keeper.inbox({ tenant: 'acme' })).toEqual(await source.keeper.inbox());
-    await expect(target.keeper.approve(parked.calls[0], { ...by, input: { amount: 'x' } })).rejects.toEqual(refused('invalid_input'));
+    await expect(target.keeper.approve(parked.calls[0], { ...by, input: { amount: 'x' } })).rejects.toEqual(
+      refused('invalid_input'),
+    );
 
     await target.keeper.approve(parked.calls[0], by);
     expect(await target.keeper.wait(behind)).toMatchObject({ status: 'requested' });
@@ -41,7 +45,10 @@ describe('an export', () => {
     ['dispatched', 'unknown'],
   ])('taken with a call %s runs nothing, and has the call %s', async ([moment, status], { open }) => {
     const rest = gate();
-    const source = await open({ model: payModel(), tools: { pay: payTool({ effect: 'idempotent', run: () => rest }) } });
+    const source = await open({
+      model: payModel(),
+      tools: { pay: payTool({ effect: 'idempotent', run: () => rest }) },
+    });
     const turn = await source.ask();
     const behind = await source.submit();
     if (moment === 'approved') await source.worker.close();
@@ -74,44 +81,84 @@ describe('an export', () => {
 });
 
 describe('plain messages', () => {
-  const [question, answer] = [{ role: 'user', content: 'Pay 5' }, { role: 'assistant', content: 'Paid' }];
-  const openAiCall = { role: 'assistant', content: null, tool_calls: [{ id: 'a', type: 'function', function: { name: 'pay', arguments: '{"amount":5}' } }] };
+  const [question, answer] = [
+    { role: 'user', content: 'Pay 5' },
+    { role: 'assistant', content: 'Paid' },
+  ];
+  const openAiCall = {
+    role: 'assistant',
+    content: null,
+    tool_calls: [{ id: 'a', type: 'function', function: { name: 'pay', arguments: '{"amount":5}' } }],
+  };
   const shapes = {
-    OpenAI: [{ role: 'system', content: 'Be kind' }, question, openAiCall, { role: 'tool', tool_call_id: 'a', content: 'ok' }, answer],
+    OpenAI: [
+      { role: 'system', content: 'Be kind' },
+      question,
+      openAiCall,
+      { role: 'tool', tool_call_id: 'a', content: 'ok' },
+      answer,
+    ],
     'the AI SDK': [
       question,
-      { role: 'assistant', content: [{ type: 'tool-call', toolCallId: 'a', toolName: 'pay', input: { amount: 5 } }] },
-      { role: 'tool', content: [{ type: 'tool-result', toolCallId: 'a', toolName: 'pay', output: { type: 'text', value: 'ok' } }] },
+      {
+        role: 'assistant',
+        content: [{ type: 'tool-call', toolCallId: 'a', toolName: 'pay', input: { amount: 5 } }],
+      },
+      {
+        role: 'tool',
+        content: [
+          { type: 'tool-result', toolCallId: 'a', toolName: 'pay', output: { type: 'text', value: 'ok' } },
+        ],
+      },
       answer,
     ],
     history: [
       { role: 'user', turnId: 't1', parts: [{ type: 'text', text: 'Pay 5' }] },
-      { role: 'assistant', turnId: 't1', parts: [{ type: 'tool-call', callId: 'a', toolName: 'pay', input: { amount: 5 } }] },
-      { role: 'tool', turnId: 't1', parts: [{ type: 'tool-result', callId: 'a', toolName: 'pay', status: 'succeeded', output: 'ok' }] },
+      {
+        role: 'assistant',
+        turnId: 't1',
+        parts: [{ type: 'tool-call', callId: 'a', toolName: 'pay', input: { amount: 5 } }],
+      },
+      {
+        role: 'tool',
+        turnId: 't1',
+        parts: [{ type: 'tool-result', callId: 'a', toolName: 'pay', status: 'succeeded', output: 'ok' }],
+      },
       { role: 'assistant', turnId: 't1', parts: [{ type: 'text', text: 'Paid' }] },
     ],
   };
 
-  test.for(Object.entries(shapes))('in the shape of %s become history that the model is shown', async ([, messages], { open }) => {
-    const [pay, model] = [payTool({ approval: false }), scripted('Hi')];
-    const desk = await open({ model, tools: { pay } });
-    for (const _ of ['first', 'again']) await desk.keeper.importConversation({ conversationId: 'c1', tenant: 'acme', messages });
-    await desk.ask();
-    expect(model.requests[0].messages.map(({ parts }) => parts)).toMatchObject([
-      [{ text: 'Pay 5' }],
-      [{ toolName: 'pay', input: { amount: 5 } }],
-      [{ status: 'succeeded', output: 'ok' }],
-      [{ text: 'Paid' }],
-      [{ text: 'Hello' }],
-    ]);
-    expect([pay.runs, await desk.keeper.getConversation('c1')]).toMatchObject([[], { tenant: 'acme' }]);
-    await expect(desk.keeper.importConversation({ conversationId: 'c1', messages: [question] })).rejects.toEqual(refused('turn_conflict'));
-  });
+  test.for(Object.entries(shapes))(
+    'in the shape of %s become history that the model is shown',
+    async ([, messages], { open }) => {
+      const [pay, model] = [payTool({ approval: false }), scripted('Hi')];
+      const desk = await open({ model, tools: { pay } });
+      for (const _ of ['first', 'again'])
+        await desk.keeper.importConversation({ conversationId: 'c1', tenant: 'acme', messages });
+      await desk.ask();
+      expect(model.requests[0].messages.map(({ parts }) => parts)).toMatchObject([
+        [{ text: 'Pay 5' }],
+        [{ toolName: 'pay', input: { amount: 5 } }],
+        [{ status: 'succeeded', output: 'ok' }],
+        [{ text: 'Paid' }],
+        [{ text: 'Hello' }],
+      ]);
+      expect([pay.runs, await desk.keeper.getConversation('c1')]).toMatchObject([[], { tenant: 'acme' }]);
+      await expect(
+        desk.keeper.importConversation({ conversationId: 'c1', messages: [question] }),
+      ).rejects.toEqual(refused('turn_conflict'));
+    },
+  );
 
-  test('in any order of roles make a valid prompt, and a call without a result is in doubt', async ({ open }) => {
+  test('in any order of roles make a valid prompt, and a call without a result is in doubt', async ({
+    open,
+  }) => {
     const pay = payTool({ approval: false });
     const desk = await open({ model: scripted('Hi'), tools: { pay } });
-    await desk.keeper.importConversation({ conversationId: 'c1', messages: [answer, answer, question, question, openAiCall, answer, question] });
+    await desk.keeper.importConversation({
+      conversationId: 'c1',
+      messages: [answer, answer, question, question, openAiCall, answer, question],
+    });
     expect(await desk.ask()).toMatchObject({ status: 'committed' });
     expect([pay.runs, (await desk.keeper.inbox()).items]).toMatchObject([[], [{ status: 'unknown' }]]);
   });
@@ -128,23 +175,45 @@ describe('plain messages', () => {
 });
 
 describe('JSON Lines', () => {
-  const line = (conversationId, content = 'Grüße') => JSON.stringify({ conversationId, messages: [{ role: 'user', content }] });
+  const line = (conversationId, content = 'Grüße') =>
+    JSON.stringify({ conversationId, messages: [{ role: 'user', content }] });
 
   test('carry a whole namespace, or one tenant', async ({ open }) => {
     const source = await open({ model: scripted('Hi') });
-    await Promise.all(Array.from({ length: 150 }, (_, n) => source.ask('Hi', { conversationId: `c/${n}`, by: { id: 'cai', tenant: `t${n % 3}` } })));
+    await Promise.all(
+      Array.from({ length: 150 }, (_, n) =>
+        source.ask('Hi', { conversationId: `c/${n}`, by: { id: 'cai', tenant: `t${n % 3}` } }),
+      ),
+    );
     expect(await collected(source.keeper.exportLines({ tenant: 't1' }))).toHaveLength(50);
 
     const target = await open();
     const progress = [];
-    const report = await target.keeper.importLines(source.keeper.exportLines(), { onProgress: ({ imported }) => progress.push(imported) });
-    expect([report, progress]).toEqual([{ imported: 150, unchanged: 0, refused: 0, problems: [] }, [64, 128, 150]]);
-    expect(await collected(target.keeper.exportLines())).toEqual(await collected(source.keeper.exportLines()));
+    const report = await target.keeper.importLines(source.keeper.exportLines(), {
+      onProgress: ({ imported }) => progress.push(imported),
+    });
+    expect([report, progress]).toEqual([
+      { imported: 150, unchanged: 0, refused: 0, problems: [] },
+      [64, 128, 150],
+    ]);
+    expect(await collected(target.keeper.exportLines())).toEqual(
+      await collected(source.keeper.exportLines()),
+    );
   });
 
   test('are read as people save them, in chunks of any size, and each bad one is named', async ({ open }) => {
     const { keeper } = await open({ limits: { importBytes: 200 } });
-    const lines = [`\ufeff${line('a')}`, '', line('a'), line('a', 'Other'), '{"conversationId":', line('b', 'x'.repeat(200)), '[]', '  ', line('c')];
+    const lines = [
+      `\ufeff${line('a')}`,
+      '',
+      line('a'),
+      line('a', 'Other'),
+      '{"conversationId":',
+      line('b', 'x'.repeat(200)),
+      '[]',
+      '  ',
+      line('c'),
+    ];
     const file = Buffer.concat([Buffer.from(`${lines.join('\r\n')}\r\n`), Buffer.from(line('d'), 'latin1')]);
     const report = await keeper.importLines(Array.from(file, (byte) => Uint8Array.of(byte)));
     expect(report).toMatchObject({ imported: 2, unchanged: 1, refused: 5 });

@@ -47,7 +47,13 @@ export interface Submit {
 }
 
 /** What makes a repeated submit the same turn. */
-export function contentHashOf({ agent, input, context, by, replaces }: Omit<Submit, 'type' | 'contentHash'>): string {
+export function contentHashOf({
+  agent,
+  input,
+  context,
+  by,
+  replaces,
+}: Omit<Submit, 'type' | 'contentHash'>): string {
   return shortHashOf([agent, input, context, by?.id, replaces]);
 }
 

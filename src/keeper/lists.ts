@@ -33,12 +33,17 @@ export async function inbox(core: Core, filter: unknown): Promise<Page<Call>> {
     if (requester !== undefined) return { requester };
     return inDoubt ? { phase: IN_DOUBT, tenant } : facets;
   };
-  return pageOf(core, (each) => store.listings.page('inbox', [narrowest()], each), request, async ([conversationId = '', turnId = '', callId = '']) => {
-    const present = await readCall(store, { conversationId, turnId, callId });
-    const record = present.state.calls.get(callId);
-    const call = record && needsSomeone(record) ? await projectCall(store, present, callId) : undefined;
-    return call && matches(facets, call) && (!inDoubt || isInDoubt(call.status)) ? call : undefined;
-  });
+  return pageOf(
+    core,
+    (each) => store.listings.page('inbox', [narrowest()], each),
+    request,
+    async ([conversationId = '', turnId = '', callId = '']) => {
+      const present = await readCall(store, { conversationId, turnId, callId });
+      const record = present.state.calls.get(callId);
+      const call = record && needsSomeone(record) ? await projectCall(store, present, callId) : undefined;
+      return call && matches(facets, call) && (!inDoubt || isInDoubt(call.status)) ? call : undefined;
+    },
+  );
 }
 
 export async function listTurns(core: Core, filter: unknown): Promise<Page<Turn>> {
@@ -53,7 +58,8 @@ export async function listTurns(core: Core, filter: unknown): Promise<Page<Turn>
   const facets = { tenant, agent };
   const phases = new Set(status?.map(phaseOf) ?? [undefined]);
   const byPhase = phases.has(undefined) ? [facets] : [...phases].map((phase) => ({ phase, ...facets }));
-  const list = (each: PageRequest) => (only === undefined ? store.listings.page('turns', byPhase, each) : turnsOf(store, only, each));
+  const list = (each: PageRequest) =>
+    only === undefined ? store.listings.page('turns', byPhase, each) : turnsOf(store, only, each);
   return pageOf(core, list, request, async ([conversationId = '', turnId = '']) => {
     const present = await readTurn(store, { conversationId, turnId });
     const turn = turnIn(present, turnId);
@@ -65,8 +71,11 @@ export async function listTurns(core: Core, filter: unknown): Promise<Page<Turn>
 
 export async function listConversations(core: Core, filter: unknown): Promise<Page<Conversation>> {
   const { tenant, owner, ...request } = parse(core.schemas.conversations, filter, 'filter');
-  return pageOf(core, (each) => core.store.listings.page('conversations', [{ tenant, owner }], each), request, ([conversationId = '']) =>
-    readConversation(core.store, conversationId),
+  return pageOf(
+    core,
+    (each) => core.store.listings.page('conversations', [{ tenant, owner }], each),
+    request,
+    ([conversationId = '']) => readConversation(core.store, conversationId),
   );
 }
 

@@ -4,7 +4,11 @@ import type { Store } from '../store/store.ts';
 const ENTRIES_PER_TURN = 12;
 
 /** One conversation's turns need no listing: its journal has them in order. */
-export async function turnsOf(store: Store, conversationId: string, { limit, cursor, newestFirst }: PageRequest): Promise<ListingPage> {
+export async function turnsOf(
+  store: Store,
+  conversationId: string,
+  { limit, cursor, newestFirst }: PageRequest,
+): Promise<ListingPage> {
   const head = await store.journal.head(conversationId);
   const items: ListingPage['items'] = [];
   if (!head) return { items, hasMore: false };

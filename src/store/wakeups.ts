@@ -79,11 +79,10 @@ export class Wakeups {
     const stop = () => {
       if (remove() && !connection.isClosed) connection.redis.unsubscribe(channel).catch(() => {});
     };
-    await this.#ask(connection, [channel])
-      .catch((error: unknown) => {
-        stop();
-        throw error;
-      });
+    await this.#ask(connection, [channel]).catch((error: unknown) => {
+      stop();
+      throw error;
+    });
     return stop;
   }
 

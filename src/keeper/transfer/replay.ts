@@ -68,10 +68,7 @@ export function replay(arrival: Arrival, plain: PlainConversation, limits: Limit
           continue;
         }
         const result = step.results.get(part);
-        const [callId, inputHash] = [
-          shortHashOf([conversationId, at, number, place]),
-          hashOf(part.input),
-        ];
+        const [callId, inputHash] = [shortHashOf([conversationId, at, number, place]), hashOf(part.input)];
         const { id: providerCallId, input: callInput, providerMetadata } = part;
         const call = {
           callId,
