@@ -10,13 +10,13 @@ const payDesk = (open, options) =>
   open({ model: scripted(call('pay'), 'Done'), tools: { pay: tool(options) } });
 
 /** A handler that keeps what it gets. */
-function collector(handle = () => {}) {
+function collector(handle) {
   const events = new EventEmitter();
   const notices = [];
   async function handler(notice) {
     notices.push(notice);
     events.emit('notice');
-    await handle(notice);
+    await handle?.(notice);
   }
   async function until(isDone) {
     while (!isDone(notices)) await once(events, 'notice');

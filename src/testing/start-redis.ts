@@ -10,12 +10,12 @@ export interface LocalRedis {
   url: string;
   port: number;
   /** SIGKILL. The data stays. */
-  kill(): Promise<void>;
-  signal(name: NodeJS.Signals): void;
+  kill(this: void): Promise<void>;
+  signal(this: void, name: NodeJS.Signals): void;
   /** Starts it again on the same port and data, after a kill if it is running. */
-  restart(settings?: Settings): Promise<void>;
+  restart(this: void, settings?: Settings): Promise<void>;
   /** Ends it, and removes its data unless it was given a `dir`. */
-  stop(): Promise<void>;
+  stop(this: void): Promise<void>;
 }
 
 /** Lines of redis.conf, by name. With a 'sentinel monitor', it is a Sentinel. */
