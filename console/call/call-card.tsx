@@ -74,10 +74,9 @@ export function CallCard({ call, aside, isLeaving = false, isGone }: Props) {
       <div className="call-body">
         <div className="stack">
           <div className="well">
-            <h3>
-              {isInDoubt(call) && 'What was sent · '}
-              <Exact text={inWords(call.toolName)} />
-            </h3>
+            <p className="caption">
+              <Exact text={captionOf(call)} />
+            </p>
             <Value value={call.input} />
           </div>
           {call.originalInput !== undefined && (
@@ -108,4 +107,11 @@ export function CallCard({ call, aside, isLeaving = false, isGone }: Props) {
       {sheet && <sheet.Form call={sheet.call} onClose={() => setSheet(undefined)} />}
     </article>
   );
+}
+
+/** Names the tool, unless the title already has. */
+function captionOf(call: Call): string {
+  const tool = inWords(call.toolName);
+  if (titleOf(call) === tool) return isInDoubt(call) ? 'What was sent' : 'Details';
+  return isInDoubt(call) ? `What was sent · ${tool}` : tool;
 }

@@ -3,7 +3,7 @@ import { useId, useState } from 'react';
 import type { Json } from '../../src/index.ts';
 import { callPath, post } from '../api/http.ts';
 import { callQuery } from '../api/queries.ts';
-import { Exact } from '../ui/exact.tsx';
+import { Exact, hidesSomething } from '../ui/exact.tsx';
 import { FormSheet, Sheet } from '../ui/sheet.tsx';
 import { Unloaded } from '../ui/states.tsx';
 import { Changes, changesBetween, labelOf } from './changes.tsx';
@@ -102,6 +102,11 @@ function Control(props: { field: Field; text: string; problem?: string; onChange
       <small id={`${id}-hint`} className={problem && 'bad'}>
         {problem ?? `${field.hint ?? ''} ${HINTS[field.kind]}`.trim()}
       </small>
+      {hidesSomething(props.text) && (
+        <small>
+          With its invisible characters: <Exact text={props.text} />
+        </small>
+      )}
     </div>
   );
 }

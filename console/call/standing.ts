@@ -71,6 +71,6 @@ export function outcomeOf(call: Call, me: Person): Outcome {
     case 'succeeded':
       return say('good', act ?? approval, 'Done');
     default:
-      return say('good', act ?? (approval || 'Going ahead: it needs no approval'));
+      return say('good', act ?? (approval || (call.status === 'approved' ? 'Not sent yet' : 'Under way')));
   }
 }

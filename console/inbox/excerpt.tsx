@@ -31,22 +31,20 @@ export function Excerpt({ call }: { call: Call }) {
   );
   return (
     <div className="excerpt" ref={whenNear}>
-      <div>
-        {isError && <p>The conversation could not be loaded.</p>}
-        {asked && (
-          <p>
-            <b>
-              <bdi>{call.requester ?? 'User'}</bdi>
-            </b>{' '}
-            <bdi>{asked}</bdi>
-          </p>
-        )}
-        {said && (
-          <p>
-            <b>Agent</b> <bdi>{said}</bdi>
-          </p>
-        )}
-      </div>
+      {isError && <p>The conversation could not be loaded.</p>}
+      {asked && (
+        <p>
+          <b>
+            <bdi>{call.requester ?? 'User'}</bdi>
+          </b>{' '}
+          <bdi>{asked}</bdi>
+        </p>
+      )}
+      {said && (
+        <p>
+          <b>Agent</b> <bdi>{said}</bdi>
+        </p>
+      )}
       <a href={turnHref(call)} aria-keyshortcuts="o">
         Open the conversation
       </a>

@@ -23,7 +23,8 @@ function* concernsOf(stats: Stats): Generator<Concern> {
     const left = duration(Date.parse(heldUntil) - Date.parse(stats.at));
     yield { text: `“${agent}” is held by a rate limit for ${left} more.` };
   }
-  for (const { name, subscribers, backlog } of subscriptions) {
+  for (const { name, subscribers, backlog, failing } of subscriptions) {
+    if (failing > 0) yield { text: `Subscription “${name}” keeps failing on ${counted(failing, 'notice')}.` };
     if (subscribers === 0 && backlog > 0)
       yield { text: `Subscription “${name}” has ${counted(backlog, 'notice')} and no subscriber.` };
   }

@@ -60,7 +60,7 @@ function Tiles({ stats: { at, inbox, agents, workers } }: { stats: Stats }) {
         name="Longest wait"
         value={inbox.oldestAt ? duration(Date.parse(at) - Date.parse(inbox.oldestAt)) : '–'}
       >
-        {inbox.oldestAt ? 'for a person to decide' : 'nobody is waiting'}
+        {inbox.oldestAt ? 'for a decision' : 'nobody is waiting'}
       </Tile>
       <Tile name="Backlog" value={figure(sum(agents.map(({ backlog }) => backlog.turns)))}>
         {lagMs > 0 ? `the oldest for ${duration(lagMs)}` : 'turns waiting for a worker'}

@@ -7,6 +7,7 @@ import { go, type Params, turnHref } from '../route.ts';
 import { useJournal } from '../turn/journal.ts';
 import { Transcript } from '../turn/transcript.tsx';
 import { Empty, Heading, Refusal, Unloaded } from '../ui/states.tsx';
+import { ignoreClicksBriefly } from '../ui/steady.ts';
 import { inWords } from '../ui/words.ts';
 
 const NEAR_END_PX = 160;
@@ -84,7 +85,9 @@ function followTheEnd() {
     const wasAtEnd = scrollY + innerHeight > height - NEAR_END_PX;
     const isAiming = matchMedia('(hover: hover)').matches && page.querySelector('.call:not(.settled):hover');
     height = page.scrollHeight;
+    const from = scrollY;
     if (wasAtEnd && !isAiming) scrollTo(0, height);
+    if (scrollY !== from) page.querySelectorAll('.call').forEach(ignoreClicksBriefly);
   });
   observer.observe(page);
   return () => observer.disconnect();

@@ -5,7 +5,7 @@ import type { Call, Turn } from '../../src/index.ts';
 import { turnQuery } from '../api/queries.ts';
 import { useMe } from '../api/session.ts';
 import { CallCard } from '../call/call-card.tsx';
-import { nameOf } from '../call/standing.ts';
+import { outcomeOf, titleOf } from '../call/standing.ts';
 import { Together } from '../call/together.tsx';
 import { Exact } from '../ui/exact.tsx';
 import { holdSteady } from '../ui/steady.ts';
@@ -41,7 +41,7 @@ const Exchange = memo(function Exchange({ conversationId, told }: { conversation
     <>
       <div className="said by-user">
         <b>
-          <Exact text={nameOf(told.requester ?? 'User', me)} />
+          <Exact text={told.requester === me.id ? 'You' : (told.requester ?? 'User')} />
         </b>
         {told.input.map((part, at) => (
           <p key={at} dir="auto">
@@ -58,6 +58,7 @@ const Exchange = memo(function Exchange({ conversationId, told }: { conversation
       {told.blocks.map((block, at) => {
         if (block.type === 'call') {
           const call = calls.get(block.callId);
+          if (call && !call.wasAsked) return <Unasked key={block.callId} call={call} />;
           return call && <CallCard key={block.callId} call={call} aside={resultOf(call)} />;
         }
         return block.type === 'reasoning' ? (
@@ -78,11 +79,28 @@ const Exchange = memo(function Exchange({ conversationId, told }: { conversation
   );
 });
 
+/** A call that needed nobody, such as a lookup, gets a line and not a card. */
+function Unasked({ call }: { call: Call }) {
+  return (
+    <details className="said">
+      <summary>
+        <Exact text={`${titleOf(call)} · ${outcomeOf(call, useMe()).text}`} />
+      </summary>
+      <div className="stack">
+        <div className="well">
+          <Value value={call.input} />
+        </div>
+        {resultOf(call)}
+      </div>
+    </details>
+  );
+}
+
 function resultOf({ output = null }: Call) {
   if (output === null) return undefined;
   return (
     <div className="well">
-      <h3>Result</h3>
+      <p className="caption">Result</p>
       <Value value={output} />
     </div>
   );

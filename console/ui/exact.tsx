@@ -9,6 +9,8 @@ const UNSEEN =
   /((?![\n\t ]|\r\n|(?<=\p{Extended_Pictographic})\uFE0F)[\p{Cc}\p{Cf}\p{Cs}\p{Z}\p{Default_Ignorable_Code_Point}\u2800])\1*/gu;
 const FIRST_CHARS = 1000;
 
+export const hidesSomething = (text: string) => text.search(UNSEEN) !== -1;
+
 /** Someone else's text, with nothing hidden in it. */
 export function Exact({ text }: { text: string }) {
   const [limit, setLimit] = useState(FIRST_CHARS);

@@ -1,6 +1,10 @@
 /** About the time that it takes to see that something has moved, and to stop one's finger. */
 const REACTION_MS = 600;
 
+export function ignoreClicksBriefly(card: Element): void {
+  card.animate({ pointerEvents: ['none', 'none'] }, REACTION_MS);
+}
+
 /**
  * A ref for a list of cards, so that a click never lands on another card than it was aimed at:
  * no card shrinks, the page scrolls to keep the card under the pointer where it is when one above it grows,
@@ -38,7 +42,7 @@ export function holdSteady(list: HTMLElement | null): (() => void) | undefined {
       card.style.minHeight = `${height}px`;
       tops.set(card, top);
       const hasMoved = was !== undefined && Math.abs(top - was - scrolled) > 1;
-      if (hasMoved) card.animate({ pointerEvents: ['none', 'none'] }, REACTION_MS);
+      if (hasMoved) ignoreClicksBriefly(card);
     }
   };
 
