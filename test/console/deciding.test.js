@@ -1,0 +1,261 @@
+import { expect } from 'vitest';
+import { call } from '../support/model.js';
+import { emailOf, HOUR_MS, payout, refundOf } from './agent.js';
+import { button, card, sheet, shows, test, turnHash } from './office.js';
+
+const inputsOf = (tool) => tool.runs.map(({ input }) => input);
+
+test('one click approves, with the hash of the input shown', async ({ office }) => {
+  const turn = await office.ask(['I will refund it.', refundOf(120)], { input: 'My kettle is broken' });
+  const page = await office.visit('ana');
+  const refund = card(page, 'Refund $120 on order 1042');
+  for (const text of [
+    'for maya',
+    'Arrived damaged',
+    'My kettle is broken',
+    'I will refund it.',
+    /3 h \d+ min left/,
+  ])
+    await shows(refund, text);
+
+  const sent = page.waitForRequest(/approve$/);
+  await button(refund, 'Approve').click();
+  expect((await sent).postDataJSON()).toEqual({ inputHash: turn.calls[0].inputHash });
+  await shows(refund, 'Approved by you');
+  await office.desk.ended(turn);
+  expect(office.tools.refund.runs).toMatchObject([{ approvedBy: ['ana'] }]);
+
+  await page.reload();
+  await shows(page, 'Nothing is waiting for you');
+});
+
+test('a denial gives the model its reason, by keyboard alone', async ({ office }) => {
+  const first = await office.ask(refundOf(10));
+  const second = await office.ask(refundOf(20));
+  const page = await office.visit('ana');
+  await card(page, '$20').waitFor();
+
+  await page.keyboard.type('ajjd');
+  await sheet(page).waitFor();
+  await page.keyboard.type('a duplicate');
+  await page.keyboard.press('Tab');
+  await page.keyboard.press('Enter');
+  await shows(card(page, '$20'), 'Denied by you · “a duplicate”');
+  await office.desk.ended(second);
+  expect(office.model.results()).toMatchObject([
+    { status: 'denied', note: expect.stringContaining('a duplicate') },
+  ]);
+  expect((await office.keeper.getTurn(first)).status).toBe('requested');
+
+  await sheet(page).waitFor({ state: 'detached' });
+  await page.keyboard.type('ka');
+  await office.desk.ended(first);
+  expect(inputsOf(office.tools.refund)).toMatchObject([{ dollars: 10 }]);
+});
+
+test('an edit is made in a form, shown before and after, and checked', async ({ office }) => {
+  const turn = await office.ask(refundOf(120));
+  const page = await office.visit('ana');
+  await button(page, 'Edit').click();
+  const form = sheet(page);
+  const approve = button(form, 'Approve with these changes');
+
+  await form.getByLabel('Dollars').fill('12,5');
+  await shows(form, 'Enter a number');
+  expect(await approve.isDisabled()).toBe(true);
+  await form.getByLabel('Dollars').fill('-5');
+  await approve.click();
+  await shows(form.getByRole('alert'), /dollars/);
+
+  await form.getByLabel('Dollars').fill('40.5');
+  await form.getByLabel('Notify customer').selectOption('No');
+  expect(await form.getByRole('cell').allTextContents()).toEqual(['120', '40.5', 'not set', 'No']);
+  await approve.click();
+  await office.desk.ended(turn);
+  expect(inputsOf(office.tools.refund)).toEqual([
+    { order: '1042', dollars: 40.5, reason: 'Arrived damaged', notifyCustomer: false },
+  ]);
+});
+
+test('an edit leaves the other fields exactly as they were', async ({ office }) => {
+  const email = emailOf({ body: 'One\r\nTwo\r', headers: { priority: 1, tags: [null, ''] } });
+  const turn = await office.ask(email);
+  const page = await office.visit('ana');
+  await button(page, 'Edit').click();
+  await sheet(page).getByLabel('To', { exact: true }).fill('maya@example.com\njonas@example.com\n');
+  await button(page, 'Approve with these changes').click();
+  await office.desk.ended(turn);
+  expect(inputsOf(office.tools.sendEmail)).toEqual([
+    { ...email.input, to: ['maya@example.com', 'jonas@example.com'] },
+  ]);
+});
+
+test('a quorum shows its votes, and an edit has to be read before it is approved', async ({ office }) => {
+  const turn = await office.ask(refundOf(2400));
+  const [ana, ben] = await Promise.all([office.visit('ana'), office.visit('ben')]);
+  await shows(ben, 'Needs 2 approvals from finance');
+  await button(ana, 'Approve').click();
+  await shows(ana, '1 of 2 approvals: you');
+  await shows(ben, '1 of 2 approvals: ana');
+  expect(await button(ana, 'Approve').count()).toBe(0);
+
+  await button(ben, 'Edit').click();
+  await ben.getByLabel('Dollars').fill('2000');
+  await button(ben, 'Approve with these changes').click();
+  await shows(ana, 'Someone changed the details');
+  expect(await ana.getByRole('cell').allTextContents()).toEqual(['2400', '2000']);
+  await button(ana, 'I have read the changes').dblclick();
+  await shows(ana, '1 of 2 approvals: ben');
+  await button(ana, 'Approve').click();
+  await shows(ben, 'Approved by you and ana');
+  await office.desk.ended(turn);
+  expect(inputsOf(office.tools.refund)).toMatchObject([{ dollars: 2000 }]);
+});
+
+test('of two people on one card, the second is told who was first', async ({ office }) => {
+  const turn = await office.ask(refundOf(120));
+  const [ana, ben] = await Promise.all([office.visit('ana'), office.visit('ben')]);
+  const held = new Promise((resolve) => void ana.route(/approve$/, resolve));
+  await button(ben, 'Deny').click();
+  await button(ana, 'Approve').click();
+  const approval = await held;
+  await button(sheet(ben), 'Deny').click();
+  await shows(ben, 'Denied by you');
+
+  const answered = ana.waitForResponse(/approve$/);
+  await approval.continue();
+  expect((await answered).status()).toBe(409);
+  await shows(card(ana, '$120'), 'Denied by ben');
+  await office.desk.ended(turn);
+  expect(office.tools.refund.runs).toEqual([]);
+});
+
+test('a call that expires says so, and offers nothing', async ({ office }) => {
+  const page = await office.visit('olga', turnHash(await office.ask(call('holdStock'))));
+  await shows(card(page, 'Hold stock'), 'Expired');
+  expect(await card(page, 'Hold stock').getByRole('button').count()).toBe(0);
+});
+
+test('an approval that arrives after the deadline runs nothing, and the card says why', async ({
+  office,
+}) => {
+  const turn = await office.ask(refundOf(120));
+  const page = await office.visit('ana');
+  await page.route(/approve$/, (route) => {
+    office.clock.aheadMs = 5 * HOUR_MS;
+    return route.continue();
+  });
+  await button(page, 'Approve').click();
+  await shows(card(page, '$120'), 'Expired');
+  expect(await office.keeper.getCall(turn.calls[0])).toMatchObject({ status: 'expired', attempts: 0 });
+});
+
+test('people get only the buttons that their rule gives them', async ({ office }) => {
+  await office.ask(emailOf());
+  const turn = await office.ask(refundOf(120), { by: 'ana' });
+  const [maya, ana] = await Promise.all([office.visit('maya'), office.visit('ana')]);
+  await shows(maya, 'Needs approval from an approver');
+  expect(await maya.getByRole('article').getByRole('button').count()).toBe(0);
+  expect(await maya.getByRole('navigation').getByRole('link').allTextContents()).toEqual([
+    'Inbox',
+    'In doubt',
+    'Playground',
+  ]);
+  await shows(ana, 'You asked for this');
+  expect(await card(ana, '$120').getByRole('button').allTextContents()).toEqual(['Deny']);
+
+  await maya.goto(`${office.url}/${turnHash(turn)}`);
+  await shows(maya, 'it is not yours to see');
+});
+
+test("a step's calls are decided together", async ({ office }) => {
+  const turn = await office.ask([refundOf(10), refundOf(20), emailOf()]);
+  const page = await office.visit('ana');
+  await button(page, 'Decide together').click();
+  await sheet(page).getByRole('checkbox', { name: '$20' }).uncheck();
+  await sheet(page).getByLabel('Reason for denying').fill('Once is enough');
+  await button(page, 'Approve 2, deny 1').click();
+  expect((await office.desk.ended(turn)).calls).toMatchObject([
+    { status: 'succeeded' },
+    { status: 'denied', decisions: [{ by: 'ana', reason: 'Once is enough' }] },
+    { status: 'succeeded' },
+  ]);
+});
+
+test('an approval can be withdrawn until its call is sent', async ({ office }) => {
+  const turn = await office.ask([refundOf(10), refundOf(20)]);
+  const page = await office.visit('ana');
+  await button(card(page, '$10'), 'Approve').click();
+  await button(card(page, '$10'), 'Withdraw').click();
+  await button(sheet(page), 'Withdraw').click();
+  await shows(page, 'Withdrawn by you');
+  await button(card(page, '$20'), 'Approve').click();
+  await office.desk.ended(turn);
+  expect(inputsOf(office.tools.refund)).toMatchObject([{ dollars: 20 }]);
+});
+
+test('always allow lasts until it is ended', async ({ office }) => {
+  const turn = await office.ask(emailOf());
+  const again = async () => (await office.ask(emailOf(), { conversationId: turn.conversationId })).status;
+  const page = await office.visit('ana', turnHash(turn));
+  await button(page, 'Always allow').click();
+  await button(page, 'Approve and always allow').click();
+  await office.desk.ended(turn);
+  expect(await again()).toBe('committed');
+
+  await button(page, 'Ask again').click();
+  await button(page, 'Ask again').waitFor({ state: 'detached' });
+  expect(await again()).toBe('requested');
+});
+
+test('a question is answered, and others see by whom', async ({ office }) => {
+  const turn = await office.ask(call('askStaff', { question: 'Do we ship to Iceland?' }));
+  const [ana, ben] = await Promise.all([office.visit('ana'), office.visit('ben')]);
+  await card(ben, 'Do we ship to Iceland?').waitFor();
+  await button(ana, 'Answer').click();
+  await ana.getByLabel('Your answer').fill('Yes');
+  await button(ana, 'Send answer').click();
+  await shows(ben, 'Answered by ana');
+  expect((await office.desk.ended(turn)).calls).toMatchObject([{ output: 'Yes' }]);
+});
+
+test.for([
+  ['It happened', 'Record this', { status: 'succeeded', attempts: 1 }],
+  ['It did not happen', 'Record this', { status: 'failed', attempts: 1 }],
+  ['Send it again', 'Send it again', { status: 'succeeded', attempts: 2 }],
+])('a call in doubt shows its evidence, and is resolved: %s', async ([way, action, outcome], { office }) => {
+  await office.ask(refundOf(10));
+  const turn = await office.ask(payout);
+  await office.pastTimeout(turn);
+  const page = await office.visit('ana', '#/doubts');
+  for (const text of [
+    'may or may not have happened',
+    'Northwind',
+    turn.calls[0].idempotencyKey,
+    'It timed out',
+  ])
+    await shows(card(page, 'Payout'), text);
+  expect(await page.getByRole('article').count()).toBe(1);
+
+  await button(page, 'Resolve').click();
+  await page.getByRole('radio', { name: way }).check();
+  await button(sheet(page), action).click();
+  expect((await office.desk.ended(turn)).calls).toMatchObject([outcome]);
+});
+
+test('conflicting receipts stand side by side, and one is chosen', async ({ office }) => {
+  const turn = await office.ask(payout);
+  await office.conflicted(turn);
+  const page = await office.visit('ana', '#/doubts', { viewport: { width: 390, height: 844 } });
+  const [one, other] = await Promise.all(
+    ['tr_102', 'tr_101'].map((hasText) => page.getByRole('listitem').filter({ hasText }).boundingBox()),
+  );
+  expect(one.y).toBe(other.y);
+
+  await button(page, 'Resolve').click();
+  await page.getByRole('radio', { name: 'as attempt 1 reports' }).check();
+  expect(await page.getByRole('radio', { name: 'Send it again' }).count()).toBe(0);
+  await button(page, 'Record this').click();
+  await shows(page, 'Resolved by you');
+  expect(await office.keeper.getCall(turn.calls[0])).toMatchObject({ output: { transfer: 'tr_101' } });
+});
