@@ -17,7 +17,7 @@ async function load() {
 const reload = () => load().catch(() => []);
 
 /** useChat's stop() only hangs up, as a lost connection does. This cancels the turn, which ends the stream. */
-const cancel = () => void fetch(`${url}/stream`, { method: 'DELETE' });
+const cancel = () => void fetch(`${url}/stop`, { method: 'POST' });
 
 function Chat({ saved }) {
   const chat = useChat({

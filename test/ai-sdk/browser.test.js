@@ -67,7 +67,6 @@ const test = base.extend({
   },
 });
 
-const own = (options) => tool({ approval: { roles: ['requester'] }, ...options });
 const lastSaid = ({ messages }) => messages.findLast(({ role }) => role === 'user').parts[0].text;
 const WAITS = 'Waits for approval.';
 const offline = expect.stringContaining('Reconnect');
@@ -88,7 +87,7 @@ test('a call is one card, through its result or denial and a reload; text is nev
   app,
   visit,
 }) => {
-  const send = own();
+  const send = tool();
   const model = scripted((request) => call('send', { text: lastSaid(request) }), '<b>Noted.</b>');
   const { page } = await app(model, { send });
   await page.say('Long');
@@ -150,7 +149,7 @@ test('"one two three" is one message, through a reload and two kills of the serv
 
 test('an approval outlives the server that took it, and runs once', async ({ app }) => {
   const [started, finish] = [gate(), gate()];
-  const send = own({ run: () => (started.open(), finish.then(() => 'ok')) });
+  const send = tool({ run: () => (started.open(), finish.then(() => 'ok')) });
   const { page, kill, restart } = await app(scripted(call('send'), 'Sent.'), { send });
   await page.say('Send');
   await page.press('Approve');
@@ -194,7 +193,7 @@ test('a stop during a slow tool keeps its result', async ({ app }) => {
   await page.say('Send');
   await started;
   await Promise.all([
-    page.waitForResponse((response) => response.request().method() === 'DELETE'),
+    page.waitForResponse((response) => response.url().endsWith('/stop')),
     page.press('Stop'),
   ]);
   finish.open();

@@ -30,6 +30,7 @@ async function parked(chatDesk, approval, owner = 'ana') {
 test.for([
   ['nobody', null, 401],
   ['a session without an id', {}, 401],
+  ['a mere yes', true, 401],
   ['a neighbour', { id: 'bo', tenant: 'acme', roles: ['approver', 'admin'] }, 404],
   ['a namesake in another tenant', { id: 'ana', tenant: 'other' }, 404],
   ['a namesake without a tenant', 'ana', 404],
@@ -42,8 +43,9 @@ test.for([
     desk.request(user, 'GET', '/c1/messages'),
     desk.request(user, 'GET', '/c1/stream'),
     desk.request(user, 'DELETE', '/c1/stream'),
+    desk.request(user, 'POST', '/c1/stop'),
   ]);
-  expect(responses.map((response) => response.status)).toEqual(Array(6).fill(status));
+  expect(responses.map((response) => response.status)).toEqual(Array(7).fill(status));
   expect((await desk.keeper.listTurns()).items).toMatchObject([{ status: 'requested' }]);
 });
 
@@ -57,8 +59,8 @@ test('of two users who begin one chat at once, one gets it', async ({ chatDesk }
 });
 
 test.for([
-  ['no roles', true, [], 403],
-  ['no roles', true, ['approver'], 200],
+  ['no roles', true, null, 200],
+  ['anyone else', { excludeRequester: true }, [], 403],
   ['the requester', { roles: ['requester'] }, [], 200],
   ['finance', { roles: ['finance'] }, ['approver'], 403],
   ['finance', { roles: ['finance'] }, ['finance'], 200],
@@ -76,21 +78,50 @@ test.for([
   },
 );
 
-test('a user cannot give the result of work that is done elsewhere', async ({ chatDesk }) => {
+test('a user cannot give a result that its rule leaves to others', async ({ chatDesk }) => {
   const desk = await chatDesk(sdk, {
     model: scripted(call('checkCredit')),
-    tools: { checkCredit: question() },
+    tools: { checkCredit: question({ approval: { roles: ['bureau'], when: () => false } }) },
   });
   const chat = desk.join();
   await chat.sendMessage({ text: 'A loan' });
   await chat.addToolOutput({ toolCallId: cards(chat.lastMessage)[0].toolCallId, output: 'excellent' });
   await chat.sendMessage();
-  expect(chat.error.message).toMatch(/^forbidden: .*roles: \['requester'\]/);
+  expect(chat.error.message).toMatch(/^forbidden: /);
   expect((await desk.keeper.inbox()).items).toMatchObject([{ status: 'awaiting-answer' }]);
 });
 
+test("a user's own verdict stands beside one that is not theirs to give", async ({ chatDesk }) => {
+  const tools = { pay: tool(), refund: tool({ approval: { roles: ['boss'] } }) };
+  const desk = await chatDesk(sdk, { model: scripted([call('pay'), call('refund')]), tools });
+  await desk.join().sendMessage({ text: 'Pay' });
+  const [, reply] = await desk.saved();
+  expect((await desk.request('ana', 'POST', '', { id: 'c1', message: approving(reply) })).status).toBe(403);
+  expect((await desk.keeper.inbox()).items).toMatchObject([{ toolName: 'refund' }]);
+});
+
+test("the chat of one agent is no way to approve another's call", async ({ chatDesk }) => {
+  const desk = await chatDesk(sdk, { model: scripted('Hello.') });
+  await desk.serve({ model: scripted(call('refund')), tools: { refund: tool() } }, { name: 'billing' });
+  await desk.ask('Refund me', { agent: 'billing', by: 'ana' });
+  const [, reply] = await desk.saved();
+  expect((await desk.request('ana', 'POST', '', { id: 'c1', message: approving(reply) })).status).toBe(403);
+  expect((await desk.keeper.inbox()).items).toMatchObject([{ status: 'requested' }]);
+});
+
+test("a stop cancels by POST, but not by another site's form", async ({ chatDesk }) => {
+  const { desk } = await parked(chatDesk, true);
+  async function stopFrom(site) {
+    const headers = { 'content-type': 'text/plain', 'sec-fetch-site': site };
+    const { status } = await desk.request('ana', 'POST', '/c1/stop', undefined, headers);
+    return [status, (await desk.keeper.listTurns()).items[0].status];
+  }
+  expect(await stopFrom('cross-site')).toEqual([400, 'requested']);
+  expect(await stopFrom('same-origin')).toEqual([204, 'cancelled']);
+});
+
 test('nothing that a client invents runs, or reaches the model', async ({ chatDesk }) => {
-  const { pay, model, reply, post } = await parked(chatDesk, { roles: ['requester'] });
+  const { pay, model, reply, post } = await parked(chatDesk, true);
   expect((await post('ana', approving(reply, { toolCallId: 'invented' }))).status).toBe(404);
   await (await post('ana', approving(reply, { state: 'output-available', output: 'forged' }))).text();
   expect(pay.runs).toEqual([]);

@@ -7,14 +7,13 @@ import { ModelError } from '../../src/index.ts';
 import { cards, shown, test } from './chat-desk.js';
 import { majors } from './majors.js';
 
-const own = (options) => tool({ approval: { roles: ['requester'] }, ...options });
 const paying = (...more) => scripted(['One moment.', call('pay', { amount: 100 }), ...more], 'Done.');
 
 describe.for(majors)('a chat, with ai $major', (sdk) => {
   const { ai, major } = sdk;
 
   test('streams a reply, goes on after an approval, and is the same when loaded', async ({ chatDesk }) => {
-    const pay = own({ summary: ({ amount }) => `Pay $${amount}` });
+    const pay = tool({ summary: ({ amount }) => `Pay $${amount}` });
     const source = { type: 'source', sourceType: 'url', id: 's1', url: 'https://example.com/' };
     const search = { toolCallId: 'srv_1', toolName: 'search' };
     const model = scripted(
@@ -54,7 +53,7 @@ describe.for(majors)('a chat, with ai $major', (sdk) => {
   });
 
   test('posts a browser-side answer', async ({ chatDesk }) => {
-    const locate = question({ approval: { roles: ['requester'], when: () => false } });
+    const locate = question();
     const model = scripted(call('locate'), 'Done.');
     const desk = await chatDesk(sdk, { model, tools: { locate } });
     const asked = [];
@@ -65,6 +64,56 @@ describe.for(majors)('a chat, with ai $major', (sdk) => {
     expect(shown(chat.lastMessage)).toEqual(['tool-locate output-available', 'Done.']);
     expect(model.results()).toMatchObject([{ output: 'Oslo' }]);
     expect(asked).toHaveLength(1);
+  });
+
+  test('clicks are posted though a lookup waits in their step', async ({ chatDesk }) => {
+    const tools = { look: tool({ effect: 'read' }), pay: tool() };
+    const step = [call('look'), ...['A', 'B', 'C'].map((to) => call('pay', { to }))];
+    const desk = await chatDesk(sdk, { model: scripted(step, 'Done.'), tools });
+    const sendAutomaticallyWhen = ai.lastAssistantMessageIsCompleteWithApprovalResponses;
+    const chat = desk.join('ana', { sendAutomaticallyWhen });
+    await chat.sendMessage({ text: 'Pay' });
+    expect(shown((await desk.saved())[1])).toEqual(shown(chat.lastMessage));
+    for (const { input, approval } of cards(chat.lastMessage).filter(({ type }) => type === 'tool-pay')) {
+      await chat.addToolApprovalResponse({ id: approval.id, approved: input.to !== 'B' });
+    }
+    expect(sendAutomaticallyWhen(chat)).toBe(true);
+
+    await chat.shows('Done.');
+    expect(shown(chat.lastMessage).toSorted()).toEqual(shown((await desk.saved())[1]).toSorted());
+    expect(shown(chat.lastMessage)).toContain('tool-look output-available');
+    expect(tools.pay.runs.map(({ input }) => input.to)).toEqual(['A', 'C']);
+  });
+
+  test('an answer is posted though a lookup waits in its step', async ({ chatDesk }) => {
+    const tools = { look: tool({ effect: 'read' }), locate: question() };
+    const desk = await chatDesk(sdk, { model: scripted([call('look'), call('locate')], 'Done.'), tools });
+    const sendAutomaticallyWhen = ai.lastAssistantMessageIsCompleteWithToolCalls;
+    const chat = desk.join('ana', { sendAutomaticallyWhen });
+    await chat.sendMessage({ text: 'Where am I?' });
+    await chat.addToolOutput({ toolCallId: cards(chat.lastMessage).at(-1).toolCallId, output: 'Oslo' });
+    expect(sendAutomaticallyWhen(chat)).toBe(true);
+    await chat.shows('Done.');
+  });
+
+  test('a step that has no card yet is still a step of its own, on a resume', async ({ chatDesk }) => {
+    const held = gate();
+    const model = scripted(call('look'), [held, call('look')], 'Done.');
+    const desk = await chatDesk(sdk, { model, tools: { look: tool({ effect: 'read' }) } });
+    const turn = await desk.submit('Look', { by: 'ana' });
+    await desk.fact(turn, 'step.started', 2);
+    await desk.keeper.pause('support');
+    held.open();
+    await desk.fact(turn, 'step.ended', 2);
+
+    const chat = desk.join('ana', { messages: (await desk.saved()).slice(0, 1) });
+    const resumed = chat.resumeStream();
+    await chat.shows('tool-look output-available');
+    expect(cards(chat.lastMessage)).toHaveLength(1);
+    await desk.keeper.resume('support');
+    await resumed;
+    const types = ({ parts }) => parts.map(({ type }) => type);
+    expect(types(chat.lastMessage)).toEqual(types((await desk.saved())[1]));
   });
 
   test('regenerates and edits, again and again', async ({ chatDesk }) => {
@@ -104,7 +153,7 @@ describe.for(majors)('a chat, with ai $major', (sdk) => {
     const breaks = gate();
     const desk = await chatDesk(sdk, {
       model: paying('Lost', breaks, new Error('reset')),
-      tools: { pay: own() },
+      tools: { pay: tool() },
     });
     const chat = desk.join();
     const streaming = chat.sendMessage({ text: 'Pay' });
@@ -117,7 +166,7 @@ describe.for(majors)('a chat, with ai $major', (sdk) => {
 
   test('a click while the reply still streams is posted when it ends', async ({ chatDesk }) => {
     const ends = gate();
-    const desk = await chatDesk(sdk, { model: paying(ends), tools: { pay: own() } });
+    const desk = await chatDesk(sdk, { model: paying(ends), tools: { pay: tool() } });
     const chat = desk.join('ana', {
       sendAutomaticallyWhen: ai.lastAssistantMessageIsCompleteWithApprovalResponses,
     });
@@ -146,7 +195,7 @@ describe.for(majors)('a chat, with ai $major', (sdk) => {
   });
 
   test('an old card gets already_decided, and what came after it', async ({ chatDesk }) => {
-    const pay = own();
+    const pay = tool();
     const model = scripted(call('pay', { amount: 1 }), ['Then this.', call('pay', { amount: 2 })]);
     const desk = await chatDesk(sdk, { model, tools: { pay } });
     const chat = desk.join();
@@ -187,7 +236,7 @@ describe.for(majors)('a chat, with ai $major', (sdk) => {
     ['a vote short of its quorum', { approval: { roles: ['requester'], quorum: 2 } }, 'approval-requested'],
     ['a call in doubt', { run: () => Promise.reject(new Error('db-7 is down')) }, 'output-error'],
   ])('%s does not make the client post for ever', async ([, options, state], { chatDesk }) => {
-    const desk = await chatDesk(sdk, { model: paying(), tools: { pay: own(options) } });
+    const desk = await chatDesk(sdk, { model: paying(), tools: { pay: tool(options) } });
     const chat = desk.join();
     await chat.sendMessage({ text: 'Pay' });
     await chat.press(true);
@@ -202,7 +251,7 @@ describe.for(majors)('a chat, with ai $major', (sdk) => {
   });
 
   test("sends the user's own verdict while another call waits for someone else", async ({ chatDesk }) => {
-    const tools = { pay: own(), refund: tool({ approval: { roles: ['boss'] } }) };
+    const tools = { pay: tool(), refund: tool({ approval: { roles: ['boss'] } }) };
     const desk = await chatDesk(sdk, { model: paying(call('refund')), tools });
     const chat = desk.join();
     await chat.sendMessage({ text: 'Pay' });

@@ -1,4 +1,4 @@
-import { type Call, type Keeper, KeeperError, mayApprove, mayDecide, type Principal } from '../../index.ts';
+import { type Keeper, KeeperError, type Principal } from '../../index.ts';
 
 export type Person = Exclude<Principal, string>;
 
@@ -17,13 +17,4 @@ export function unless(code: KeeperError['code']) {
   return (error: unknown): undefined => {
     if (!(error instanceof KeeperError && error.code === code)) throw error;
   };
-}
-
-/**
- * The library lets anyone decide a call whose rule has no roles. Here "anyone" would be the customer whose own
- * refund it is, so such a call wants the role 'approver', as it does over HTTP.
- */
-export function may(person: Person, act: 'approve' | 'deny' | 'answer', call: Call): boolean {
-  const asked = { ...call, rule: { ...call.rule, roles: call.rule?.roles ?? ['approver'] } };
-  return act === 'approve' ? mayApprove(asked, person) : mayDecide(asked, person);
 }

@@ -1,10 +1,10 @@
 import { type Call, type Keeper, KeeperError, type Turn } from '../../index.ts';
-import { may, type Person } from './access.ts';
+import type { Person } from './access.ts';
 import { inputHashOf, toolPart } from './messages.ts';
 import type { PostedCard } from './request.ts';
 
 interface Act {
-  name: Parameters<typeof may>[1];
+  name: 'approve' | 'deny' | 'answer';
   call: Call;
   card: PostedCard;
 }
@@ -14,21 +14,17 @@ const OVERTAKEN: KeeperError['code'][] = ['already_decided', 'expired', 'too_lat
 
 /** Records the user's verdicts and answers. Gives the first that came too late, if one did. */
 export async function decide(
-  keeper: Keeper,
+  { keeper, agent, by }: { keeper: Keeper; agent: string; by: Person },
   turn: Turn,
   cards: PostedCard[],
-  by: Person,
 ): Promise<KeeperError | undefined> {
   const calls = new Map(turn.calls.map((call) => [call.callId, call]));
   const latestCards = new Map(cards.map((card) => [card.toolCallId, card]));
   const acts = [...latestCards.values()].flatMap((card) => actOf(card, calls.get(card.toolCallId)) ?? []);
 
-  const barred = acts.find(({ name, call }) => !may(by, name, call));
-  if (barred) {
-    const fix = barred.call.rule?.roles
-      ? 'Its rule leaves that to someone else.'
-      : "Its rule has no roles, so that takes the role 'approver'. To let the user decide, give it roles: ['requester'].";
-    throw new KeeperError('forbidden', `You may not ${barred.name} this call. ${fix}`);
+  // Another agent may be served over HTTP, where a rule without roles keeps the owner from deciding.
+  if (turn.agent !== agent && acts.some(({ call }) => !call.rule?.roles)) {
+    throw new KeeperError('forbidden', "This call is another agent's, and its rule does not name you.");
   }
 
   const outcomes = await Promise.allSettled(acts.map((act) => record(keeper, act, by)));

@@ -1,24 +1,28 @@
-import { type Json, type Keeper, KeeperError, type Principal, type Turn } from '../../index.ts';
-import { ownChatExists, type Person, personOf, unless } from './access.ts';
+import { type Json, type Keeper, KeeperError, type Turn } from '../../index.ts';
+import { ownChatExists, type Person, unless } from './access.ts';
 import { decide } from './decisions.ts';
 import { toUIMessages, turnIdOf } from './messages.ts';
 import { ENDED, type Reply } from './reply.ts';
-import { type NewMessage, readPost, type ShownReply } from './request.ts';
+import { type NewMessage, readPost, requireJson, type ShownReply } from './request.ts';
 import { errorResponse, PRIVATE, refusalResponse, streamResponse } from './responses.ts';
 
 type Awaitable<Value> = Value | Promise<Value>;
+
+/** A `Principal`, as a session or a database gives one. Other fields are ignored. */
+type User = string | { id: string; roles?: string[] | null; tenant?: string | null };
 
 export interface ChatOptions {
   keeper: Keeper;
   agent: string;
   /** Who is asking. Nothing gives a 401. */
-  authenticate(request: Request): Awaitable<Principal | null | undefined | false>;
+  authenticate(request: Request): Awaitable<User | null | undefined | false>;
   /** The `context` of a new turn. Tools trust it, so it never comes from the body. */
   context?(request: Request, by: Person): Awaitable<Json>;
 }
 
 interface Chat {
   keeper: Keeper;
+  agent: string;
   conversationId: string;
   by: Person;
 }
@@ -29,7 +33,7 @@ interface Chat {
  *     POST   {api}                a new message, a regenerate, an edit, or decisions
  *     GET    {api}/{id}/messages  the chat so far
  *     GET    {api}/{id}/stream    the reply under way, from its start
- *     DELETE {api}/{id}/stream    cancels it
+ *     POST   {api}/{id}/stop      cancels it, as does DELETE {api}/{id}/stream
  */
 export function chatHandler(options: ChatOptions): (request: Request) => Promise<Response> {
   const { keeper, agent } = options;
@@ -40,40 +44,45 @@ export function chatHandler(options: ChatOptions): (request: Request) => Promise
   async function post(request: Request, by: Person): Promise<Reply> {
     // Room for the largest message, and as much again for the history that comes with it.
     const posted = await readPost(request, 2 * keeper.limits.messageBytes);
-    const chat = { keeper, conversationId: posted.chatId, by };
+    const chat = { keeper, agent, conversationId: posted.chatId, by };
     if ('shown' in posted) return goOn(chat, posted.shown);
     const context = await options.context?.(request, by);
-    return { turn: await submit(chat, posted.message, { agent, context }), viewer: by };
+    return { turn: await submit(chat, posted.message, context), viewer: by };
   }
 
   async function route(request: Request, by: Person): Promise<Response> {
-    const { method, url } = request;
-    if (method === 'POST') return streamResponse(keeper, await post(request, by), request);
-
-    const [id = '', resource] = new URL(url).pathname.split('/').slice(-2);
-    const asked = `${method} ${resource}`;
-    if (!['GET messages', 'GET stream', 'DELETE stream'].includes(asked)) {
-      return errorResponse(404, 'not_found', 'Expected GET {id}/messages, or GET or DELETE {id}/stream.');
+    const [id = '', resource] = new URL(request.url).pathname.split('/').slice(-2);
+    const asked = `${request.method} ${resource}`;
+    const isStop = asked === 'POST stop' || asked === 'DELETE stream';
+    if (!isStop && request.method === 'POST') return streamResponse(keeper, await post(request, by), request);
+    if (!isStop && asked !== 'GET messages' && asked !== 'GET stream') {
+      return errorResponse(
+        404,
+        'not_found',
+        'Expected GET {id}/messages, GET {id}/stream or POST {id}/stop.',
+      );
     }
-    const chat = { keeper, conversationId: decoded(id), by };
+    if (asked === 'POST stop' && request.headers.get('sec-fetch-site') === 'cross-site') requireJson(request);
+
+    const chat = { keeper, agent, conversationId: decoded(id), by };
     const exists = await ownChatExists(keeper, chat.conversationId, by);
     if (asked === 'GET messages') {
       const messages = toUIMessages(exists ? await allTurns(chat) : [], { viewer: by });
       return Response.json(messages, { headers: PRIVATE });
     }
-    if (exists && method === 'DELETE') await cancelLive(chat);
-    const turn = exists && method === 'GET' && (await newestTurn(chat));
+    if (exists && isStop) await cancelLive(chat);
+    const turn = exists && !isStop && (await newestTurn(chat));
     return turn && !ENDED.includes(turn.status)
       ? streamResponse(keeper, { turn, viewer: by }, request)
       : new Response(null, { status: 204, headers: PRIVATE });
   }
 
   return async (request) => {
-    const by = await options.authenticate(request);
-    if (!by || !personOf(by).id) return errorResponse(401, 'unauthenticated', 'Sign in first.');
-    const { id, roles, tenant } = personOf(by);
+    const user = await options.authenticate(request);
+    const { id, roles, tenant } = typeof user === 'object' && user ? user : ({ id: user } as Person);
+    if (!id || typeof user === 'boolean') return errorResponse(401, 'unauthenticated', 'Sign in first.');
     try {
-      return await route(request, { id, roles, tenant: tenant ?? undefined });
+      return await route(request, { id, roles: roles ?? undefined, tenant: tenant ?? undefined });
     } catch (error) {
       if (error instanceof KeeperError) return refusalResponse(error);
       throw error;
@@ -82,19 +91,15 @@ export function chatHandler(options: ChatOptions): (request: Request) => Promise
 }
 
 /** The message's id is its turn's, so that a request that is sent twice makes one turn. */
-async function submit(
-  chat: Chat,
-  message: NewMessage,
-  more: { agent: string; context?: Json },
-): Promise<Turn> {
-  const { keeper, conversationId, by } = chat;
+async function submit(chat: Chat, message: NewMessage, context: Json | undefined): Promise<Turn> {
+  const { keeper, agent, conversationId, by } = chat;
   const { id: turnId, input } = message;
-  const turn = { ...more, conversationId, by, input, whenBusy: 'interrupt' } as const;
+  const turn = { agent, context, conversationId, by, input, whenBusy: 'interrupt' } as const;
 
   if (!(await ownChatExists(keeper, conversationId, by))) {
     // If someone else has taken the id since, this is stale, and the owner is checked again.
     const first = await keeper.submit({ ...turn, turnId, after: null }).catch(unless('stale'));
-    return first ?? submit(chat, message, more);
+    return first ?? submit(chat, message, context);
   }
   // A message whose first request was lost has nothing to replace.
   const again =
@@ -110,7 +115,7 @@ async function goOn(chat: Chat, shown: ShownReply): Promise<Reply> {
     (await (turnId === undefined ? newestTurn(chat) : keeper.getTurn({ conversationId, turnId })));
   if (!turn)
     throw new KeeperError('not_found', 'This chat has no reply to go on with. Send a message first.');
-  const refusal = await decide(keeper, turn, shown.cards, by);
+  const refusal = await decide(chat, turn, shown.cards);
   return { turn: await keeper.getTurn(turn), viewer: by, shown, refusal };
 }
 

@@ -1,8 +1,17 @@
 import type { ToolUIPart, UIMessage } from 'ai';
-import type { AssistantPart, Call, CallStatus, Principal, Turn, TurnStatus } from '../../index.ts';
+import {
+  type AssistantPart,
+  type Call,
+  type CallStatus,
+  mayApprove,
+  mayDecide,
+  type Principal,
+  type Turn,
+  type TurnStatus,
+} from '../../index.ts';
 import { dataUrl } from '../content.ts';
 import { providerValue } from '../provider-parts.ts';
-import { may, type Person, personOf } from './access.ts';
+import { type Person, personOf } from './access.ts';
 
 /** On each assistant message: what the SDK's own states cannot say. */
 export interface ChatMetadata {
@@ -66,7 +75,7 @@ export function stepsOf({ messages, calls }: Turn): Part[][] {
   function partOf(part: AssistantPart): Part | undefined {
     if (part.type === 'tool-call') {
       const call = byId.get(part.callId);
-      return call && toolPart(call);
+      return call && hasCard(call) ? toolPart(call) : undefined;
     }
     if (part.type !== 'provider')
       return part.text ? { type: part.type, text: part.text, state: 'done' } : undefined;
@@ -90,9 +99,9 @@ export function needsClosingStep(status: TurnStatus, lastStep: Part[] | undefine
 export function callNotes(calls: Call[], viewer: Person | undefined): ChatMetadata['calls'] {
   function isYours(call: Call): boolean {
     if (!viewer) return false;
-    if (call.status === 'awaiting-answer') return may(viewer, 'answer', call);
+    if (call.status === 'awaiting-answer') return mayDecide(call, viewer);
     const hasVoted = call.decisions.some(({ by }) => by === viewer.id);
-    return call.status === 'requested' && !hasVoted && may(viewer, 'approve', call);
+    return call.status === 'requested' && !hasVoted && mayApprove(call, viewer);
   }
   return Object.fromEntries(
     calls.map((call) => [
@@ -112,6 +121,12 @@ const WHY: Partial<Record<CallStatus, string>> = {
   revoked: 'The call was revoked.',
   cancelled: 'The call was cancelled.',
 };
+
+/**
+ * A call that needs nobody has none until it runs. It waits for the decisions of its step, and `useChat` would not
+ * post those while a card is without a result.
+ */
+export const hasCard = ({ status, decisions }: Call) => status !== 'approved' || decisions.length > 0;
 
 export function toolPart(call: Call): ToolUIPart {
   const { callId, toolName, input, status, decisions } = call;

@@ -2,7 +2,7 @@ import type { FinishReason, UIMessageChunk } from 'ai';
 import { type Call, type Keeper, KeeperError, type Turn, type TurnStatus } from '../../index.ts';
 import type { Person } from './access.ts';
 import { MessageWriter } from './chunks.ts';
-import { callNotes, needsClosingStep, type Part, replyIdOf, stepsOf, toolPart } from './messages.ts';
+import { callNotes, hasCard, needsClosingStep, type Part, replyIdOf, stepsOf, toolPart } from './messages.ts';
 import type { ShownReply } from './request.ts';
 
 type Chunks<Result = void> = AsyncGenerator<UIMessageChunk, Result>;
@@ -51,8 +51,13 @@ function* replay(turn: Turn, writer: MessageWriter, stepsShown: number): Generat
     yield* writer.endStep();
     for (const part of step) yield* writer.part(part);
   }
-  // After results, any text that comes is the next step's.
-  if (turn.messages.at(-1)?.role !== 'assistant' && turn.status === 'generating') yield* writer.endStep();
+  // The latest step is yet to show anything: what comes after results, or a step whose calls have no cards yet.
+  const last = turn.messages.at(-1);
+  const isUnshown =
+    last?.role === 'assistant'
+      ? stepsOf({ ...turn, messages: [last] }).length === 0
+      : turn.status === 'generating';
+  if (isUnshown) yield* writer.endStep();
 }
 
 /** Returns the status at which the turn comes to rest. */
@@ -79,7 +84,7 @@ async function* follow(
       const call = await keeper.getCall({ conversationId, turnId, callId: fact.callId });
       const hasMoved = calls.get(call.callId)?.status !== call.status || fact.type === 'call.edited';
       calls.set(call.callId, call);
-      yield* writer.part(toolPart(call));
+      if (hasCard(call)) yield* writer.part(toolPart(call));
       if (hasMoved) yield { type: 'message-metadata', messageMetadata: { calls: callNotes([call], viewer) } };
     }
     switch (fact.type) {

@@ -58,6 +58,7 @@ export interface ShownReply {
 export type Posted = { chatId: string } & ({ message: NewMessage } | { shown: ShownReply });
 
 export async function readPost(request: Request, maxBytes: number): Promise<Posted> {
+  requireJson(request);
   const { id: chatId, trigger, messageId, ...body } = parse(bodySchema, await readJson(request, maxBytes));
   const named = body.messages.findLast(({ id, role }) => role === 'assistant' && id === messageId);
   const subject =
@@ -78,11 +79,14 @@ export async function readPost(request: Request, maxBytes: number): Promise<Post
   return { chatId, shown: { id, steps, cards } };
 }
 
-async function readJson({ headers, body }: Request, maxBytes: number): Promise<unknown> {
-  // A page on another site can post a form with the user's cookies, but not JSON.
+/** A page on another site can post a form with the user's cookies, but not JSON. */
+export function requireJson({ headers }: Request): void {
   if (!/^application\/json\s*(;|$)/i.test(headers.get('content-type') ?? '')) {
     throw new KeeperError('invalid_input', 'Post JSON, with the content-type application/json.');
   }
+}
+
+async function readJson({ body }: Request, maxBytes: number): Promise<unknown> {
   const chunks: Uint8Array[] = [];
   let bytes = 0;
   for await (const chunk of (body ?? []) as AsyncIterable<Uint8Array>) {
