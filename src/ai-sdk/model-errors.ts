@@ -65,6 +65,12 @@ export function asModelError(cause: unknown): ModelError {
   return new ModelError(message, { retryable: true, retryAfterMs, cause });
 }
 
+/** Whether a request with other content might be taken. A 403 can be about a file, with Google. */
+export function isRefusedContent({ retryable, contextOverflow, cause }: ModelError): boolean {
+  const { statusCode = 400 } = failureSchema.parse(cause);
+  return !retryable && !contextOverflow && ![401, 402, 429].includes(statusCode);
+}
+
 function askedWaitMs(headers: Record<string, string> = {}, body: string): number | undefined {
   const retryAfter = headers['retry-after'] || undefined;
   return [

@@ -1,8 +1,8 @@
 import { jsonSchema, type LanguageModel, Output, streamText, type ToolSet } from 'ai';
-import { type Model, ModelError, type ModelPart, type ModelRequest } from '../index.ts';
-import { asModelError } from './model-errors.ts';
+import type { Model, ModelPart, ModelRequest } from '../index.ts';
+import { asModelError, isRefusedContent } from './model-errors.ts';
 import { modelParts } from './model-parts.ts';
-import { toModelMessages, withoutEarlierFiles } from './prompt.ts';
+import { toModelMessages, withFewerFiles } from './prompt.ts';
 
 type Call = Parameters<typeof streamText>[0];
 type Schema = Parameters<typeof jsonSchema>[0];
@@ -26,11 +26,11 @@ const RESERVED = [
  * The options of `streamText`. Nothing in `tools` is executed here: it declares the tools that the provider
  * runs, and says how to present those of the agent's that have the same name.
  */
-export type ModelSettings = Omit<Call, (typeof RESERVED)[number]>;
+export type ModelSettings = Omit<Call, (typeof RESERVED)[number]> & { maxRetries?: 0 };
 
 /** Any AI SDK language model as an agent's `model`. Each step is one request to the provider. */
 export function fromAiSdk(model: LanguageModel, settings: ModelSettings = {}): Model {
-  const reserved = RESERVED.find((name) => name in settings);
+  const reserved = RESERVED.find((name) => (settings as Call)[name]);
   if (reserved) {
     throw new TypeError(
       `fromAiSdk takes no "${reserved}". The agent's instructions, output, maxSteps and retry, ` +
@@ -45,10 +45,7 @@ export function fromAiSdk(model: LanguageModel, settings: ModelSettings = {}): M
     ...settings,
     model,
     maxRetries: 0,
-    providerOptions: {
-      ...settings.providerOptions,
-      openai: { ...openAiDefaults(model), ...settings.providerOptions?.openai },
-    },
+    providerOptions: withOpenAiDefaults(model, settings.providerOptions),
   };
 
   async function* step(request: ModelRequest): AsyncGenerator<ModelPart> {
@@ -64,36 +61,40 @@ export function fromAiSdk(model: LanguageModel, settings: ModelSettings = {}): M
     yield* modelParts(fullStream);
   }
 
+  // A file that the provider refuses, or a link that has expired, would fail every later turn too.
   return async function* (request) {
-    let hasBegun = false;
-    try {
-      for await (const part of step(request)) {
-        hasBegun = true;
-        yield part;
-      }
-    } catch (thrown) {
-      // A file that the provider refuses, or a link that has expired, would fail every later turn too.
-      const error = asModelError(thrown);
-      const messages = !hasBegun && isRefusal(error) && withoutEarlierFiles(request.messages);
-      if (!messages) throw error;
+    let { messages } = request;
+    let note: ModelPart | undefined;
+    for (let hasBegun = false; ;) {
       try {
-        yield* step({ ...request, messages });
-      } catch (again) {
-        throw asModelError(again);
+        for await (const part of step({ ...request, messages })) {
+          if (note && !hasBegun) yield note;
+          hasBegun = true;
+          yield part;
+        }
+        return;
+      } catch (thrown) {
+        const error = asModelError(thrown);
+        const fewer = !hasBegun && isRefusedContent(error) && withFewerFiles(messages);
+        if (!fewer) throw error;
+        messages = fewer;
+        note = { type: 'provider', value: { type: 'files-left-out', because: error.message } };
       }
     }
   };
 }
 
-const isRefusal = (error: ModelError) => !error.retryable && !error.contextOverflow;
-
-function openAiDefaults(model: LanguageModel) {
-  return {
+function withOpenAiDefaults(model: LanguageModel, options: Call['providerOptions']): Call['providerOptions'] {
+  const { provider, modelId } = typeof model === 'string' ? { provider: '', modelId: model } : model;
+  // By its API, since createOpenAI takes any name, or by the gateway's id.
+  if (!/\.(chat|responses)$/.test(provider) && !modelId.startsWith('openai/')) return options;
+  const defaults = {
     // Strict mode refuses a schema with an optional field. The keeper checks the answer itself.
     strictJsonSchema: false,
     // Stored items are sent back as mere ids, and OpenAI may drop them before a parked turn goes on.
-    ...(typeof model !== 'string' && model.provider.endsWith('.responses') && { store: false }),
+    ...(provider.endsWith('.responses') && { store: false }),
   };
+  return { ...options, openai: { ...defaults, ...options?.openai } };
 }
 
 /** With a bare JSON Schema and no `execute`, the SDK hands each call on as the model wrote it. */

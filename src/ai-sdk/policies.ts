@@ -2,13 +2,16 @@ import { closest } from 'fastest-levenshtein';
 import { z } from 'zod';
 import { defineTool, type Tool, type Tools } from '../index.ts';
 
+// oxlint-disable-next-line typescript/no-explicit-any -- the input of an MCP tool or a dynamic one has no static type
+type Untyped = any;
+
 /** What turnkeeper needs to know of a foreign tool. Each field stands over the tool's own. */
-// The input of a foreign tool has no static type.
-// oxlint-disable-next-line typescript/no-explicit-any
-export type ToolPolicy = Partial<Omit<Tool<z.ZodType<any>>, 'input' | 'inputSchema' | 'run'>>;
+export type ToolPolicy<Input = unknown> = Partial<
+  Omit<Tool<z.ZodType<unknown extends Input ? Untyped : Input>>, 'input' | 'inputSchema' | 'run'>
+>;
 
 /** By the tool's name. False leaves the tool out. */
-export type ToolPolicies<Name extends string = string> = Partial<Record<Name, ToolPolicy | false>>;
+export type ToolPolicies = Partial<Record<string, ToolPolicy | false>>;
 
 /** Adapts each tool that is not left out, and lays its policy over it. */
 export function underPolicies<Foreign>(

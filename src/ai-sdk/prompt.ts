@@ -3,6 +3,7 @@ import type { AssistantPart, Json, Message, ToolResultPart, UserPart } from '../
 import { contentIn } from './content.ts';
 import { providerValue } from './provider-parts.ts';
 
+type Part = Message['parts'][number];
 type SdkPart = Exclude<AssistantContent, string>[number];
 
 /** The keeper's messages as the AI SDK takes them. */
@@ -29,6 +30,9 @@ export function toModelMessages(messages: Message[]): ModelMessage[] {
   return converted;
 }
 
+/** An earlier turn may be another provider's, or imported. Anthropic takes only these characters, and OpenAI 40. */
+const PORTABLE_ID = /^[\w-]{1,40}$/;
+
 /**
  * `ids` gives the provider's id for each call that is the first to bear it: some providers want their own ids
  * back, and some use one twice, which others refuse. `answered` are the provider's own calls that have a result.
@@ -43,6 +47,7 @@ function callsIn(messages: Message[]) {
       const value = providerValue(part);
       if (value?.type === 'tool-result') answered.add(value.toolCallId);
       if (part.type !== 'tool-call' || !part.providerCallId || taken.has(part.providerCallId)) continue;
+      if (message.turnId !== messages.at(-1)?.turnId && !PORTABLE_ID.test(part.providerCallId)) continue;
       taken.add(part.providerCallId);
       ids.set(part.callId, part.providerCallId);
     }
@@ -114,26 +119,29 @@ function outputOf({ status, output = null, note }: ToolResultPart): SdkResult['o
 
 const LEFT_OUT = '(A file is left out here, because the provider refused a request with it.)';
 
-/** With a note in place of each file but those of the newest user message. Undefined if there are none. */
-export function withoutEarlierFiles(messages: Message[]): Message[] | undefined {
+/**
+ * With a note in place of the older half of the files. Those of the newest user message stay, since they are what is
+ * asked about. Undefined if there are no others.
+ */
+export function withFewerFiles(messages: Message[]): Message[] | undefined {
   const newest = messages.findLast(({ role }) => role === 'user');
-  let leftOut = 0;
-  function userPart(part: UserPart): UserPart {
-    if (part.type === 'text') return part;
-    leftOut++;
-    return { type: 'text', text: LEFT_OUT };
-  }
-  function result(part: ToolResultPart): ToolResultPart {
-    const content = contentIn(part.output);
-    if (!content?.files.length) return part;
-    leftOut++;
-    return { ...part, output: `${content.text}\n${LEFT_OUT}` };
-  }
-  const plain = messages.map((message): Message => {
-    if (message.role === 'assistant' || message === newest) return message;
-    return message.role === 'user'
-      ? { ...message, parts: message.parts.map(userPart) }
-      : { ...message, parts: message.parts.map(result) };
-  });
-  return leftOut > 0 ? plain : undefined;
+  const holders = messages
+    .filter((message) => message !== newest)
+    .flatMap(({ parts }): Part[] => parts)
+    .filter(
+      (part) => part.type === 'file' || (part.type === 'tool-result' && contentIn(part.output)?.files.length),
+    );
+  if (holders.length === 0) return undefined;
+  const older = new Set(holders.slice(0, Math.ceil(holders.length / 2)));
+  const noteFor = (part: Part): Part =>
+    part.type === 'tool-result'
+      ? { ...part, output: `${contentIn(part.output)?.text}\n${LEFT_OUT}` }
+      : { type: 'text', text: LEFT_OUT };
+  return messages.map(
+    (message) =>
+      ({
+        ...message,
+        parts: message.parts.map((part) => (older.has(part) ? noteFor(part) : part)),
+      }) as Message,
+  );
 }

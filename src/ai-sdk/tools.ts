@@ -1,8 +1,8 @@
-import { asSchema, type Schema, type Tool as SdkTool, type ToolSet } from 'ai';
+import { asSchema, type InferToolInput, type Schema, type Tool as SdkTool, type ToolSet } from 'ai';
 import { z } from 'zod';
 import type { CallContext, Json, Tool, Tools, UserPart } from '../index.ts';
 import { dataUrl, toOutput } from './content.ts';
-import { checkerOf, type ToolPolicies, underPolicies } from './policies.ts';
+import { checkerOf, type ToolPolicies, type ToolPolicy, underPolicies } from './policies.ts';
 
 type Foreign = SdkTool<unknown, unknown, Json>;
 type ModelOutput = Awaited<ReturnType<NonNullable<Foreign['toModelOutput']>>>;
@@ -13,9 +13,9 @@ type ModelOutput = Awaited<ReturnType<NonNullable<Foreign['toModelOutput']>>>;
  */
 export function toolsFromAiSdk<Given extends ToolSet>(
   toolSet: Given,
-  policies: ToolPolicies<keyof Given & string> = {},
+  policies: { [Name in keyof Given]?: ToolPolicy<InferToolInput<Given[Name]>> | false } = {},
 ): Tools {
-  return underPolicies(Object.entries(toolSet) as [string, Foreign][], policies, adapt);
+  return underPolicies(Object.entries(toolSet) as [string, Foreign][], policies as ToolPolicies, adapt);
 }
 
 function adapt(name: string, tool: Foreign): Tool {

@@ -57,6 +57,7 @@ describe.for(majors)('fromAiSdk, with ai $major', (sdk) => {
 
   test('refuses a setting that the agent owns', () => {
     expect(() => adapter.fromAiSdk('a/model', { system: 'Be brief.' })).toThrow(/"system".*instructions/);
+    expect(() => adapter.fromAiSdk('a/model', { maxRetries: 0, system: undefined })).not.toThrow();
   });
 
   test('call settings and cache breakpoints reach the provider', async ({ staff }) => {
@@ -118,6 +119,19 @@ describe.for(majors)('fromAiSdk, with ai $major', (sdk) => {
     expect(desk.provider.requests[0].messages[1].content).toMatchObject([{ text: 'Cut.' }]);
   });
 
+  test("another provider's call id is not sent on", async ({ staff }) => {
+    const desk = await staff(sdk, 'anthropic', ['Hello.']);
+    const id = 'functions.pay:0';
+    const messages = [
+      { role: 'user', content: 'Pay' },
+      { role: 'assistant', tool_calls: [{ id, function: { name: 'pay', arguments: '{}' } }] },
+      { role: 'tool', tool_call_id: id, content: 'paid' },
+    ];
+    await desk.keeper.importConversation({ conversationId: 'c1', messages });
+    await desk.ask();
+    expect(desk.provider.results()).toEqual([{ id: expect.stringMatching(/^[\w-]+$/), text: 'paid' }]);
+  });
+
   test('an image that the model makes is stored, and goes back', async ({ staff }) => {
     const inlineData = { mimeType: 'image/png', data: PNG };
     const desk = await staff(sdk, 'google', [{ inlineData, text: ['Here.'] }, 'Yes.']);
@@ -171,5 +185,23 @@ describe.for(majors)('fromAiSdk, with ai $major', (sdk) => {
     expect(await desk.ask()).toMatchObject({ status: 'committed' });
     expect(JSON.stringify(desk.provider.requests.at(-1))).toContain('left out');
     expect(fetched).toEqual([]);
+  });
+
+  test('a refused file costs no newer one, and the turn says that it was left out', async ({ staff }) => {
+    const desk = await staff(sdk, 'chat', ['Seen.']);
+    await desk.ask([file('application/zip', 'data:application/zip;base64,AQID')]);
+    await desk.ask([file('image/png', `data:image/png;base64,${PNG}`)]);
+    const { messages } = await desk.ask('And its colour?');
+    expect(JSON.stringify(desk.provider.requests.at(-1))).toContain(PNG);
+    expect(messages[1].parts).toMatchObject([
+      { value: { type: 'files-left-out', because: expect.stringContaining('application/zip') } },
+      { text: 'Seen.' },
+    ]);
+  });
+
+  test('a bad key is not put down to a file', async ({ staff }) => {
+    const desk = await staff(sdk, 'chat', ['Seen.', { error: 'badKey' }, 'Blind.']);
+    await desk.ask([file('image/png', `data:image/png;base64,${PNG}`)]);
+    expect(await desk.ask()).toMatchObject({ status: 'failed' });
   });
 });

@@ -1,5 +1,7 @@
 // The real provider packages, under both majors of `ai`, against stand-ins. A refused request fails its test.
-import { describe, expect } from 'vitest';
+import { fork } from 'node:child_process';
+import { once } from 'node:events';
+import { describe, expect, inject } from 'vitest';
 import { z } from 'zod';
 import { by, tool } from '../support/desk.js';
 import { eventsUntil } from '../support/signals.js';
@@ -142,6 +144,29 @@ describe.for(rows)('%s, with ai %i', ([wire, , sdk]) => {
     expect(JSON.stringify(desk.provider.requests[0])).toContain('"footnote"');
   });
 });
+
+test.for(Object.keys(wires))(
+  '%s gets its signatures back after a worker was killed',
+  async (wire, { staff, cleanUp }) => {
+    const tools = { pay: payTool() };
+    const desk = await staff(majors.at(-1), wire, [paying(pay(5)), 'Paid.'], { tools });
+    await desk.worker.close();
+    const args = [inject('redisUrl'), desk.namespace, wire, desk.provider.url];
+    const child = fork(new URL('provider-worker.js', import.meta.url), args, { execArgv: [] });
+    cleanUp(() => child.kill('SIGKILL'));
+    const { calls } = await desk.ask();
+    child.kill('SIGKILL');
+    await once(child, 'exit');
+
+    await desk.keeper.approve(calls[0], by);
+    await desk.startWorker();
+    expect(await desk.ended(calls[0])).toMatchObject(committed('Paid.'));
+    expect(tools.pay.runs).toHaveLength(1);
+    expect(JSON.stringify(desk.provider.requests[1])).toContain(
+      wire === 'chat' ? 'One moment.' : 'They want to pay.',
+    );
+  },
+);
 
 describe.for(Object.keys(wires))('the %s stand-in', (wire) => {
   const { ai, providers } = majors.at(-1);
