@@ -1,12 +1,13 @@
 import { existsSync } from 'node:fs';
 import { resolve } from 'node:path';
 import type { Agent, KeeperOptions } from '../index.ts';
-import type { ServerOptions } from '../server/index.ts';
+import type { ServerOptions, Webhook } from '../server/index.ts';
 import { Failure, messageOf } from './failure.ts';
 
 /** What the user's module may export. The library checks each of them. */
 export interface AgentsModule extends KeeperOptions {
   agents?: Record<string, Agent>;
+  webhooks?: Webhook[];
   server?: Partial<Omit<ServerOptions, 'keeper'>>;
 }
 

@@ -24,7 +24,11 @@ export async function runService({ module, worker, server, announce }: Service):
   const logger = module.logger ?? (await loggerAt(process.env.LOG_LEVEL || 'warn'));
   const keeper = await createKeeper({ ...optionsFrom(module), logger });
   const stopped = stopSignal();
-  // The server first: if it cannot start, no turn has been taken yet.
+  // The worker last: no turn is taken before its notices are kept, nor by a process that then fails to start.
+  if (module.webhooks) {
+    const { startWebhooks } = await import('../server/index.ts');
+    await startWebhooks({ keeper, webhooks: module.webhooks, logger });
+  }
   const http = server && (await listen(keeper, server, { logger, ...module.server }));
   const working = worker && (await keeper.startWorker({ ...worker, closeOnSigterm: false }));
 

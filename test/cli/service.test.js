@@ -1,3 +1,6 @@
+import { once } from 'node:events';
+import { createServer } from 'node:http';
+import { json } from 'node:stream/consumers';
 import { describe, expect } from 'vitest';
 import { test } from './support.js';
 
@@ -73,6 +76,28 @@ describe.concurrent('long-running commands', () => {
       code: 'too_large',
     });
     expect(await server.stop()).toMatchObject({ code: 0, stdout: `Listening at ${url}\n` });
+  });
+
+  test("a worker delivers its module's webhooks", async ({ open, cliOn, project, cleanUp }) => {
+    const receiver = createServer().listen(0, '127.0.0.1');
+    cleanUp(() => receiver.close());
+    await once(receiver, 'listening');
+    const webhook = {
+      url: `http://127.0.0.1:${receiver.address().port}`,
+      secret: `whsec_${'A'.repeat(32)}`,
+      types: ['turn.ended'],
+    };
+    project.write(
+      'agents.cjs',
+      `exports.agents = { support: { async *model() {} } }; exports.webhooks = [${JSON.stringify(webhook)}];`,
+    );
+    const desk = await open();
+    const { turnId } = await desk.submit();
+    const delivered = once(receiver, 'request');
+    await cliOn(desk).start(['worker', 'agents.cjs']).prints(/Running/);
+    const [request, response] = await delivered;
+    expect(await json(request)).toMatchObject({ type: 'turn.ended', turn: { turnId } });
+    response.end();
   });
 
   test('a module that throws is named with its line', async ({ cliOn, project }) => {
