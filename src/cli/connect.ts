@@ -1,5 +1,4 @@
 import type { Keeper, KeeperOptions } from '../index.ts';
-import { durability } from './flags.ts';
 import { type AgentsModule, loadModule } from './module.ts';
 import { program } from './program.ts';
 import { safeJsonText } from './terminal/text.ts';
@@ -7,11 +6,12 @@ import { safeJsonText } from './terminal/text.ts';
 /** Flags come first, then the module's exports, then the environment. */
 export function optionsFrom(module: AgentsModule): KeeperOptions {
   const flags = program.opts();
-  const { TURNKEEPER_NAMESPACE, TURNKEEPER_DURABILITY } = process.env;
+  const chosen = <Name extends 'redis' | 'namespace' | 'durability'>(name: Name) =>
+    program.getOptionValueSource(name) === 'cli' ? flags[name] : (module[name] ?? flags[name]);
   return {
-    redis: flags.redis ?? module.redis,
-    namespace: flags.namespace ?? module.namespace ?? (TURNKEEPER_NAMESPACE || undefined),
-    durability: flags.durability ?? module.durability ?? durability(TURNKEEPER_DURABILITY || 'fsync'),
+    redis: chosen('redis'),
+    namespace: chosen('namespace'),
+    durability: chosen('durability'),
     limits: module.limits,
     retention: module.retention,
     logger: module.logger,

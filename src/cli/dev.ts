@@ -11,7 +11,7 @@ import { Failure, messageOf } from './failure.ts';
 import { personOf } from './flags.ts';
 import { type AgentsModule, agentsOf, loadModule } from './module.ts';
 import { program } from './program.ts';
-import { runService } from './service.ts';
+import { runService, stopSignal } from './service.ts';
 import { fields } from './terminal/layout.ts';
 import { print } from './terminal/output.ts';
 import { shellWord, visible } from './terminal/text.ts';
@@ -37,28 +37,33 @@ export async function dev(file: string | undefined, flags: DevFlags): Promise<vo
     flags.data,
     envFile,
   );
+  // Before Redis starts: a signal that nobody listens for would leave it running.
+  const stopped = stopSignal();
   // Only the flag points dev at another Redis. REDIS_URL or the module could well name production's.
   const given = program.opts().redis;
   const redis = given === undefined ? await startOwnRedis(flags.data, ownUrl) : undefined;
 
-  await runService({
-    module: redis ? { ...module, redis: redis.url, durability: 'fsync' } : module,
-    worker: { agents },
-    server: { jwt: { secret }, host: '127.0.0.1', port: flags.port },
-    async announce({ url }) {
-      const { id: sub, roles = [] } = personOf(flags);
-      const claims = { sub, roles: ['admin', 'approver', ...roles] };
-      const token = await signToken({ secret, ...claims, expiresInMs: LINK_LASTS_MS });
-      print({ url, signInUrl: `${url}/#token=${token}`, token, redis: redis?.url }, ({ signInUrl }) => {
-        const about = fields({
-          agents: visible(Object.keys(agents).join(', ')) + (file ? '' : " (the demo's refund desk)"),
-          redis: redis && `${redis.url}, with its data in ${visible(flags.data)}`,
-          'other shells': redis && `. ${shellWord(resolve(envFile))}`,
+  await runService(
+    {
+      module: redis ? { ...module, redis: redis.url, durability: 'fsync' } : module,
+      worker: { agents },
+      server: { jwt: { secret }, host: '127.0.0.1', port: flags.port },
+      async announce({ url }) {
+        const { id: sub, roles = [] } = personOf(flags);
+        const claims = { sub, roles: ['admin', 'approver', ...roles] };
+        const token = await signToken({ secret, ...claims, expiresInMs: LINK_LASTS_MS });
+        print({ url, signInUrl: `${url}/#token=${token}`, token, redis: redis?.url }, ({ signInUrl }) => {
+          const about = fields({
+            agents: visible(Object.keys(agents).join(', ')) + (file ? '' : " (the demo's refund desk)"),
+            redis: redis && `${redis.url}, with its data in ${visible(flags.data)}`,
+            'other shells': redis && `. ${shellWord(resolve(envFile))}`,
+          });
+          return `${about}\n\nSign in to the console:\n\n${signInUrl}\n`;
         });
-        return `${about}\n\nSign in to the console:\n\n${signInUrl}\n`;
-      });
+      },
     },
-  });
+    stopped,
+  );
   await redis?.stop();
 }
 

@@ -12,11 +12,11 @@ export const program = new Command('turnkeeper')
   .configureHelp({ showGlobalOptions: true, subcommandTerm: (command) => command.name() })
   .helpCommand(false)
   .option('--redis <url>', 'default: REDIS_URL, else redis://127.0.0.1:6379')
-  .option('--namespace <name>', 'default: TURNKEEPER_NAMESPACE, else turnkeeper')
-  .option(
-    '--durability <mode>',
-    'fsync, replicas:<n> or unchecked; default: TURNKEEPER_DURABILITY, else fsync',
-    durability,
+  .addOption(new Option('--namespace <name>', 'default: turnkeeper').env('TURNKEEPER_NAMESPACE'))
+  .addOption(
+    new Option('--durability <mode>', 'fsync (default), replicas:<n> or unchecked')
+      .env('TURNKEEPER_DURABILITY')
+      .argParser(durability),
   )
   .addOption(
     new Option('--module <file>', 'a module that exports agents and keeper options').env('TURNKEEPER_MODULE'),

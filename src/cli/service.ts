@@ -19,15 +19,17 @@ export interface Service {
 }
 
 /** Runs a worker, a server or both until a signal comes, then lets their work finish. */
-export async function runService({ module, worker, server, announce }: Service): Promise<void> {
+export async function runService(
+  { module, worker, server, announce }: Service,
+  stopped = stopSignal(),
+): Promise<void> {
   const { createKeeper } = await import('../index.ts');
   const logger = module.logger ?? (await loggerAt(process.env.LOG_LEVEL || 'warn'));
   const keeper = await createKeeper({ ...optionsFrom(module), logger });
-  const stopped = stopSignal();
   // The worker last: no turn is taken before its notices are kept, nor by a process that then fails to start.
   if (module.webhooks) {
     const { startWebhooks } = await import('../server/index.ts');
-    await startWebhooks({ keeper, webhooks: module.webhooks, logger });
+    await startWebhooks({ keeper, webhooks: module.webhooks });
   }
   const http = server && (await listen(keeper, server, { logger, ...module.server }));
   const working = worker && (await keeper.startWorker({ ...worker, closeOnSigterm: false }));
@@ -64,7 +66,7 @@ async function listen(
 const SAME_KEYPRESS_MS = 500;
 
 /** Resolves at the first signal. A later Ctrl-C ends the process at once. */
-function stopSignal(): Promise<void> {
+export function stopSignal(): Promise<void> {
   return new Promise((resolve) => {
     let firstAt: number | undefined;
     for (const signal of ['SIGINT', 'SIGTERM', 'SIGHUP'] as const) {

@@ -10,8 +10,8 @@ const paying = (options, input = { dollars: 100 }) => ({
 const lostReply = () => Promise.reject(new Error('No reply'));
 
 /** The command that `status` offers, as arguments. */
-const offered = async (cli) =>
-  /^next +turnkeeper (.*)/m.exec((await cli('status', 'c1')).stdout)[1].split(' ');
+const offered = async (cli, conversationId = 'c1') =>
+  /^next +turnkeeper (.*)/m.exec((await cli('status', '--', conversationId)).stdout)[1].split(' ');
 
 describe.concurrent('deciding', () => {
   test('the first decision stays, and the exit code tells a repeat from a refusal', async ({
@@ -42,11 +42,14 @@ describe.concurrent('deciding', () => {
     const agent = paying({ approval: { quorum: 2 } });
     const desk = await open(agent);
     const cli = cliOn(desk);
-    const turn = await desk.ask();
+    const turn = await desk.ask('Hi', { conversationId: '--always' });
     await desk.keeper.approve(turn.calls[0], { by: 'ben', input: { dollars: 900 } });
 
-    expect(await cli.json('approve', 'c1', turn.calls[0].callId)).toMatchObject({ error: { code: 'stale' } });
-    expect(await cli(...(await offered(cli)))).toMatchObject({ code: 0 });
+    expect(await cli('approve', '--', '--always', turn.calls[0].callId)).toMatchObject({
+      code: 4,
+      stderr: expect.stringContaining('not the one that was shown'),
+    });
+    expect(await cli(...(await offered(cli, '--always')))).toMatchObject({ code: 0 });
     await desk.ended(turn);
     expect(agent.tools.pay.runs).toMatchObject([{ input: { dollars: 900 }, approvedBy: ['ben', 'ana'] }]);
   });

@@ -94,7 +94,9 @@ describe.concurrent('long-running commands', () => {
     const desk = await open();
     const { turnId } = await desk.submit();
     const delivered = once(receiver, 'request');
-    await cliOn(desk).start(['worker', 'agents.cjs']).prints(/Running/);
+    await cliOn(desk)
+      .start(['worker', 'agents.cjs'])
+      .prints(/Running/);
     const [request, response] = await delivered;
     expect(await json(request)).toMatchObject({ type: 'turn.ended', turn: { turnId } });
     response.end();

@@ -13,6 +13,22 @@ describe.concurrent('usage', () => {
     expect([code, stdout]).toEqual([0, expect.stringContaining('Examples:')]);
   });
 
+  test('a flag overrides the module, and the module the environment', async ({ open, cliOn, project }) => {
+    const desks = [await open(), await open(), await open()];
+    const [ofEnv, ofModule, ofFlag] = desks;
+    project.write('options.mjs', `export const namespace = '${ofModule.namespace}';`);
+    const submit = (id, ...flags) => cliOn(ofEnv)('submit', 'support', id, 'Hi', ...flags);
+    await submit('env');
+    await submit('module', '--module', 'options.mjs');
+    await submit('flag', '--module', 'options.mjs', '--namespace', ofFlag.namespace);
+    const found = await Promise.all(desks.map(({ keeper }) => keeper.listConversations()));
+    expect(found.flatMap(({ items }) => items.map((each) => each.conversationId))).toEqual([
+      'env',
+      'module',
+      'flag',
+    ]);
+  });
+
   test.for([
     [['aprove'], 'Did you mean approve?'],
     [['wait', 'c1', '--timeout', '30'], 'a number and a unit'],

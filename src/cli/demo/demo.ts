@@ -3,7 +3,6 @@ import { type ChildProcess, fork } from 'node:child_process';
 import { once } from 'node:events';
 import { createKeeper, type Keeper, type Turn } from '../../index.ts';
 import { startRedis } from '../../testing/start-redis.ts';
-import { optionsFrom } from '../connect.ts';
 import { program } from '../program.ts';
 import { startPayments } from './payments.ts';
 import { realModel } from './real-model.ts';
@@ -29,7 +28,7 @@ export async function demo(model: string | undefined): Promise<boolean> {
   const options = {
     redis: given || (await startRedis()).url,
     namespace,
-    durability: given ? optionsFrom({}).durability : undefined,
+    durability: given ? program.opts().durability : undefined,
   };
   const keeper = await createKeeper(options);
 

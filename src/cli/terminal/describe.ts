@@ -64,15 +64,28 @@ export function describeCall(call: Call): string {
 
 /** The command that would move this call on, with what the reader has now seen of it filled in. */
 function nextCommand(call: Call): string | undefined {
-  const ids = `${shellWord(call.conversationId)} ${shellWord(shortId(call))}`;
+  function command(name: string, rest: string[], flags: string[] = []): string {
+    const words = [shellWord(call.conversationId), shellWord(shortId(call)), ...rest];
+    // Someone else chose the conversation's id, and it must not pass for a flag.
+    const isFlagLike = call.conversationId.startsWith('-');
+    return [name, ...(isFlagLike ? [...flags, '--', ...words] : [...words, ...flags])].join(' ');
+  }
   switch (call.status) {
     case 'requested':
-      return `approve ${ids}${call.originalInput === undefined ? '' : ` --input-hash=${shellWord(call.inputHash)}`}`;
+      return command(
+        'approve',
+        [],
+        call.originalInput === undefined ? [] : [`--input-hash=${shellWord(call.inputHash)}`],
+      );
     case 'awaiting-answer':
-      return `answer ${ids} <json>`;
+      return command('answer', ['<json>']);
     case 'unknown':
     case 'conflict':
-      return `resolve ${ids} <succeeded|failed|retry> --attempts ${call.attempts} --receipts ${call.receipts.length}`;
+      return command(
+        'resolve',
+        ['<succeeded|failed|retry>'],
+        [`--attempts ${call.attempts}`, `--receipts ${call.receipts.length}`],
+      );
     default:
       return undefined;
   }
