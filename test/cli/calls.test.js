@@ -98,7 +98,7 @@ describe.concurrent('deciding', () => {
       cli('status', `${sly}!`),
     ]);
     await desk.keeper.cancel(turn);
-    outputs.push(await cli('history', sly));
+    outputs.push(...(await Promise.all([cli('history', sly), cli('export')])));
 
     for (const { stdout, stderr } of outputs) {
       expect(stdout + stderr).toContain('\\u202eb\\u200b\\udb40\\udc41');

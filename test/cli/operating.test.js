@@ -123,6 +123,14 @@ describe.concurrent('data', () => {
     expect(await desk.keeper.history('c2')).toHaveLength(2);
   });
 
+  test('a long import tells its progress on stderr', async ({ open, cliOn }) => {
+    const importing = cliOn(await open()).start(['import', '-', '--json']);
+    for (let at = 0; at < 200; at++) importing.child.stdin.write(`${plain(`c${at}`)}\n`);
+    await importing.prints(/Imported [1-9]\d+ conversations.*…/, 'stderr');
+    importing.child.stdin.end();
+    expect(JSON.parse((await importing.ended).stdout)).toMatchObject({ imported: 200 });
+  });
+
   test('prune and delete spare a live turn, and a dry run spares all', async ({ open, cliOn, project }) => {
     const desk = await open({ model: scripted('Hello') });
     const cli = cliOn(desk);

@@ -26,16 +26,12 @@ program
         conversationId === undefined
           ? keeper.exportLines(filter)
           : [`${JSON.stringify(await keeper.exportConversation(conversationId))}\n`];
-      if (output === undefined && process.stdout.isTTY) {
-        for await (const line of lines) process.stdout.write(safeJsonText(line));
-        return;
-      }
       let conversations = 0;
       await withProgress(async (tell) => {
         async function* counting() {
           for await (const line of lines) {
             tell(`Exported ${counted(++conversations, 'conversation')}`);
-            yield line;
+            yield safeJsonText(line);
           }
         }
         if (output === undefined) await pipeline(counting, process.stdout, { end: false });
