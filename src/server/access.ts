@@ -30,7 +30,16 @@ const lacksApproverRole = (caller: Caller, call: Call) =>
 export const isAsked = (caller: Caller, call: Call) =>
   call.wasAsked && sharesTenant(caller, call) && !lacksApproverRole(caller, call) && mayDecide(call, caller);
 
-export const signed = ({ id, roles, tenant }: Caller): { by: Principal } => ({ by: { id, roles, tenant } });
+/** Tells one caller from another. */
+export const keyOf = ({ tenant, id }: Caller) => JSON.stringify([tenant, id]);
+
+/** A body that names someone else is refused: passing over it would record the wrong person without a word. */
+export function signed({ id, roles, tenant }: Caller, body?: { by?: Principal }): { by: Principal } {
+  const named = typeof body?.by === 'string' ? { id: body.by } : body?.by;
+  if (!named || (named.id === id && (named.tenant ?? tenant) === tenant))
+    return { by: { id, roles, tenant } };
+  throw new Problem('invalid_input', 'Leave out "by". Who acts is taken from the token.');
+}
 
 /** One wording for "absent" and "not yours", so that the second cannot be told from the first. */
 export const noConversation = () =>

@@ -1,5 +1,5 @@
 import type { FastifyInstance, FastifyReply, FastifyRequest } from 'fastify';
-import { requireGlobalRole } from './access.ts';
+import { keyOf, requireGlobalRole } from './access.ts';
 import type { JwtOptions } from './options.ts';
 import { Problem } from './problems.ts';
 import { type Caller, tokenReader } from './tokens.ts';
@@ -27,7 +27,7 @@ export function guard(app: FastifyInstance, jwt: JwtOptions, requestsPerMinute: 
   const readToken = tokenReader(jwt);
   const limitCaller = limiter(app, {
     max: requestsPerMinute,
-    keyGenerator: ({ caller }) => JSON.stringify([caller.tenant, caller.id]),
+    keyGenerator: ({ caller }) => keyOf(caller),
   });
   // Counted by address, and only once refused, so a stranger cannot lock out whoever shares a proxy with them.
   const limitStranger = limiter(app, { max: REFUSALS_PER_MINUTE });

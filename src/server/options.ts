@@ -24,6 +24,8 @@ export interface ServerOptions {
   jwt: JwtOptions;
   /** For each caller, on this process. Default 120,000. */
   requestsPerMinute?: number;
+  /** Event streams and waits that a caller may have open on this process. Default 10,000. */
+  streamsPerCaller?: number;
   /** For a JSON body. Default: three times the keeper's `messageBytes`, which leaves room for escapes. */
   bodyBytes?: number;
   /** Between comments on an event stream. A reader that takes nothing for two of these is dropped. Default 15 s. */
@@ -115,6 +117,7 @@ export const serverOptionsSchema = z.strictObject({
   keeper: keeperSchema,
   jwt: jwtSchema,
   requestsPerMinute: count.default(120_000),
+  streamsPerCaller: count.default(10_000),
   bodyBytes: count.optional(),
   heartbeatMs: count.max(3_600_000).default(15_000),
   trustProxy: z.array(z.string()).optional(),

@@ -1,17 +1,26 @@
+import type { FastifyRequest } from 'fastify';
 import type { Page, PageOptions } from '../index.ts';
-import { sharesTenant } from './access.ts';
-import type { Caller } from './tokens.ts';
+import { keyOf, sharesTenant } from './access.ts';
 
 const LONGEST_STRIDE = 1000;
 
 type Filter = PageOptions & { limit: number; tenant?: string };
+
+const lastReads = new Map<string, Promise<unknown>>();
+
+/** Reading past what is hidden is dear, so each caller gets one such read at a time, however often they ask. */
+function inTurn<Value>(key: string, read: () => Promise<Value>): Promise<Value> {
+  const mine = (lastReads.get(key) ?? Promise.resolve()).then(read, read);
+  lastReads.set(key, mine);
+  return mine.finally(() => lastReads.get(key) === mine && lastReads.delete(key));
+}
 
 /**
  * A full page of what the caller may see, within their tenant. A cursor names the item that it follows, so a
  * page is made to end on one that is shown.
  */
 export async function visiblePage<Item extends { tenant?: string }, Wanted extends Filter>(
-  caller: Caller,
+  { caller, socket }: Pick<FastifyRequest, 'caller' | 'socket'>,
   { tenant = caller.tenant, ...filter }: Wanted,
   list: (filter: Filter) => Promise<Page<Item>>,
   isVisible: (item: Item) => boolean | Promise<boolean>,
@@ -19,8 +28,10 @@ export async function visiblePage<Item extends { tenant?: string }, Wanted exten
   const items: Item[] = [];
   if (!sharesTenant(caller, { tenant })) return { items };
   let { cursor, limit: stride } = filter;
-  for (;;) {
-    const page = await list({ ...filter, tenant, cursor, limit: stride });
+  const read = async () =>
+    socket.destroyed ? { items: [] } : list({ ...filter, tenant, cursor, limit: stride });
+  for (let isFirst = true; ; isFirst = false) {
+    const page: Page<Item> = await (isFirst ? read() : inTurn(keyOf(caller), read));
     const verdicts = await Promise.all(
       page.items.map(async (item) => sharesTenant(caller, item) && isVisible(item)),
     );

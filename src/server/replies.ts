@@ -1,11 +1,13 @@
 import { z } from 'zod';
 import {
   type Call,
+  callStatuses,
   type Conversation,
   type Message,
   noticeTypes,
   type Stats,
   type Turn,
+  turnStatuses,
   type UserPart,
 } from '../index.ts';
 import { problemSchema } from './problems.ts';
@@ -18,32 +20,8 @@ const time = z.iso.datetime();
 const json = anyJson.pipe(z.any());
 const turnRef = { conversationId: text, turnId: text };
 
-export const turnStatus = z.enum([
-  'queued',
-  'generating',
-  'requested',
-  'responded',
-  'dispatching',
-  'blocked',
-  'stopping',
-  'committed',
-  'cancelled',
-  'failed',
-]);
-const callStatus = z.enum([
-  'requested',
-  'approved',
-  'awaiting-answer',
-  'dispatched',
-  'unknown',
-  'conflict',
-  'succeeded',
-  'failed',
-  'denied',
-  'expired',
-  'revoked',
-  'cancelled',
-]);
+export const turnStatus = z.enum(turnStatuses);
+const callStatus = z.enum(callStatuses);
 
 export const userPart = z.discriminatedUnion('type', [
   fields({ type: z.literal('text'), text }),

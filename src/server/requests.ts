@@ -1,11 +1,17 @@
+import type { FastifyRequest } from 'fastify';
 import { z } from 'zod';
 import type { Json } from '../index.ts';
+import { Problem } from './problems.ts';
 
 // The parts that requests share. They give a request's shape; its limits are the library's to judge.
 
 const id = z.string().min(1);
 export const json = z.unknown().transform((value) => value as Json);
 export const reason = z.string().optional();
+export const by = z
+  .union([z.string(), z.object({ id: z.string(), tenant: z.string().optional() })])
+  .optional()
+  .describe("Has no effect, since the token says who acts. Anyone but the token's holder is an error");
 
 export const conversationParams = z.object({ conversationId: id });
 export const turnParams = conversationParams.extend({ turnId: id });
@@ -21,10 +27,22 @@ export function fields<Shape extends z.ZodRawShape>(shape: Shape) {
   return z.strictObject(shape, {
     error(issue) {
       if (issue.code !== 'unrecognized_keys') return undefined;
-      if (issue.keys.includes('by')) return 'Leave out "by". Who acts is taken from the token.';
       return `Unknown field ${JSON.stringify(issue.keys[0]?.slice(0, 100))}. The fields are: ${known}.`;
     },
   });
+}
+
+export const isObject = (value: unknown): value is Record<string, unknown> =>
+  typeof value === 'object' && value !== null;
+
+/** A body may repeat the ids in its path, as the library's arguments do. */
+export async function dropPathIds({ body, params }: FastifyRequest): Promise<void> {
+  if (!isObject(body)) return;
+  for (const [name, inPath] of Object.entries(params as object)) {
+    if (name in body && body[name] !== inPath)
+      throw new Problem('invalid_input', `body.${name} is not the one in the path. Check which you meant.`);
+    delete body[name];
+  }
 }
 
 export const flag = z.stringbool().optional();

@@ -1,16 +1,18 @@
 import { fastifyCookie } from '@fastify/cookie';
 import { fastifyHelmet } from '@fastify/helmet';
 import { fastifyRateLimit } from '@fastify/rate-limit';
-import { fastify, type FastifyBaseLogger, type FastifyInstance } from 'fastify';
+import { errorCodes, fastify, type FastifyBaseLogger, type FastifyInstance } from 'fastify';
 import type { z } from 'zod';
 import type { Subscriber } from '../index.ts';
 import { Access } from './access.ts';
+import { Agents } from './agents.ts';
 import { guard } from './auth.ts';
 import { bullBoard } from './bull-board.ts';
 import { serveMetrics } from './metrics.ts';
 import { describeRoutes } from './openapi.ts';
 import { invalid, parse, type ServerOptions, serverOptionsSchema } from './options.ts';
 import { Problem, sendProblem } from './problems.ts';
+import { dropPathIds } from './requests.ts';
 import type { Api } from './routes/api.ts';
 import { callRoutes } from './routes/calls.ts';
 import { conversationRoutes } from './routes/conversations.ts';
@@ -50,9 +52,16 @@ export function createServer(options: ServerOptions): Server {
     trustProxy: settings.trustProxy,
     // A HEAD of an event stream would never end.
     exposeHeadRoutes: false,
+    // Its reply is not problem+json, and a request that has already arrived can be served.
+    return503OnClosing: false,
     frameworkErrors: sendProblem,
   });
-  const services = { keeper, access: new Access(keeper), streams: new Streams(app, settings.heartbeatMs) };
+  const services = {
+    keeper,
+    access: new Access(keeper),
+    agents: new Agents(keeper),
+    streams: new Streams(app, settings),
+  };
 
   speakJson(app);
   traceRequests(app);
@@ -67,6 +76,7 @@ export function createServer(options: ServerOptions): Server {
   app.after(() => guard(app, jwt, settings.requestsPerMinute));
 
   app.register(async (api: Api) => {
+    api.addHook('preValidation', dropPathIds);
     await describeRoutes(api);
     serveMetrics(api, services);
     await openRoutes(api, services);
@@ -99,6 +109,11 @@ function speakJson(app: FastifyInstance): void {
   app.addContentTypeParser<string>('application/json', { parseAs: 'string' }, (request, body, done) =>
     body === '' ? done(null) : void parseJson(request, body, done),
   );
+  // fetch and curl give an empty body a type of their own.
+  app.addContentTypeParser('*', ({ headers, is404 }, _body, done) => {
+    const isEmpty = !headers['transfer-encoding'] && !Number(headers['content-length']);
+    done(isEmpty || is404 ? null : new errorCodes.FST_ERR_CTP_INVALID_MEDIA_TYPE());
+  });
   // Most bodies have no field that is required, so none at all is as good as {}.
   app.setValidatorCompiler<z.ZodType>(({ schema, httpPart = 'request' }) => (given) => {
     const { data, error } = schema.safeParse(given ?? {});

@@ -1,6 +1,7 @@
 import { once } from 'node:events';
 import type { FastifyInstance, FastifyReply } from 'fastify';
-import { problemOf } from './problems.ts';
+import { keyOf } from './access.ts';
+import { Problem, problemOf } from './problems.ts';
 
 export interface ServerSentEvent {
   event?: string;
@@ -16,14 +17,20 @@ const CLOSE_GRACE_MS = 5000;
 const frame = ({ event, id, data }: ServerSentEvent) =>
   `${event ? `event: ${event}\n` : ''}${id ? `id: ${id}\n` : ''}data: ${JSON.stringify(data)}\n\n`;
 
+interface StreamSettings {
+  heartbeatMs: number;
+  streamsPerCaller: number;
+}
+
 /** The requests that stay open: event streams and waits. */
 export class Streams {
   readonly #open = new Set<AbortController>();
-  readonly #heartbeatMs: number;
+  readonly #countOf = new Map<string, number>();
+  readonly #settings: StreamSettings;
   #isClosing = false;
 
-  constructor(app: FastifyInstance, heartbeatMs: number) {
-    this.#heartbeatMs = heartbeatMs;
+  constructor(app: FastifyInstance, settings: StreamSettings) {
+    this.#settings = settings;
     app.addHook('preClose', async () => {
       this.#isClosing = true;
       for (const hold of this.#open) hold.abort();
@@ -38,8 +45,10 @@ export class Streams {
   }
 
   /** Aborts when the client leaves, its token expires or the server closes. */
-  hold({ raw, request }: FastifyReply): AbortSignal {
+  hold(reply: FastifyReply): AbortSignal {
+    const { raw, request } = reply;
     if (this.#isClosing || raw.destroyed) return AbortSignal.abort();
+    const release = this.#count(reply);
     const hold = new AbortController();
     const leftMs = Date.parse(request.caller.expiresAt) - Date.now();
     const expiry = setTimeout(() => hold.abort(), Math.min(leftMs, LONGEST_HOLD_MS));
@@ -47,9 +56,26 @@ export class Streams {
     raw.once('close', () => {
       clearTimeout(expiry);
       this.#open.delete(hold);
+      release();
       if (!raw.writableEnded) hold.abort();
     });
     return hold.signal;
+  }
+
+  /** Counts one more against the caller's limit, and gives the function that takes it off again. */
+  #count(reply: FastifyReply): () => void {
+    const key = keyOf(reply.request.caller);
+    const count = this.#countOf.get(key) ?? 0;
+    if (count >= this.#settings.streamsPerCaller) {
+      reply.header('retry-after', 1);
+      throw new Problem('rate_limited', `You have ${count} streams and waits open, the limit. Close one.`);
+    }
+    this.#countOf.set(key, count + 1);
+    return () => {
+      const left = (this.#countOf.get(key) ?? 0) - 1;
+      if (left > 0) this.#countOf.set(key, left);
+      else this.#countOf.delete(key);
+    };
   }
 
   /**
@@ -61,6 +87,7 @@ export class Streams {
     open: (signal: AbortSignal) => AsyncIterable<Item>,
     toEvent: (item: Item) => ServerSentEvent,
   ): Promise<void> {
+    const { heartbeatMs } = this.#settings;
     const signal = this.hold(reply);
     const items = open(signal);
     const { raw } = reply.hijack();
@@ -71,9 +98,9 @@ export class Streams {
       connection: 'close',
     });
     raw.write('retry: 1000\n\n');
-    const heartbeat = setInterval(() => raw.writableNeedDrain || raw.write(':\n\n'), this.#heartbeatMs);
-    // Node counts a write that is making headway as activity.
-    raw.socket?.setTimeout(2 * this.#heartbeatMs);
+    const heartbeat = setInterval(() => raw.writableNeedDrain || raw.write(':\n\n'), heartbeatMs);
+    // Node counts a write that is making headway as activity. Under `inject` there is no real socket.
+    raw.socket?.setTimeout?.(2 * heartbeatMs);
     try {
       for await (const item of items) {
         if (!raw.write(frame(toEvent(item)))) await once(raw, 'drain', { signal });

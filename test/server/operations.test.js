@@ -56,7 +56,9 @@ test('an export of one server is imported by another, past the limit on a body, 
   expect(headers).toMatchObject({ 'transfer-encoding': 'chunked', ...LINES });
 
   const operator = to.as(people.operator);
-  expect((await operator.post('/v1/import', text)).body).toMatchObject({ code: 'unsupported_media_type' });
+  expect((await operator.post('/v1/import', text, { 'content-type': 'text/plain' })).body).toMatchObject({
+    code: 'unsupported_media_type',
+  });
   const { body } = await operator.post('/v1/import', `\uFEFF${text.replace('\n', '\r\n')}\n{"cut`, LINES);
   expect(body).toMatchObject({ imported: 1, refused: 1, problems: [{ line: 3 }] });
   expect((await to.as(people.owner).get(`${C1}/history`)).body).toEqual(await from.keeper.history('c1'));

@@ -182,6 +182,7 @@ describe('requests', () => {
       [owner.post('/v1/conversations/%E0%A4%A/turns', hello), 400, 'invalid_input', 'url'],
       [owner.get('/v1/inbox?limit=0'), 400, 'invalid_input', 'limit'],
       [owner.get('/v1/inbox?cursor=x'), 400, 'invalid_input', 'cursor'],
+      [owner.post('/v1/inboxes', 'a=b', { 'content-type': 'text/plain' }), 404, 'not_found', 'openapi.json'],
       [owner.get('/v1/inboxes'), 404, 'not_found', 'openapi.json'],
       [owner.get('/assets/..%2F..%2Findex.js'), 404, 'not_found', 'no such file'],
     ];
@@ -195,11 +196,13 @@ describe('requests', () => {
     expect(reply).toMatchObject(problem(400, 'invalid_input', '10000'));
   });
 
-  test('a body may start with a BOM, or be empty', async ({ serve }) => {
+  test('a body may start with a BOM, or be empty under any type', async ({ serve }) => {
     const owner = (await serve()).as(people.owner);
     const { status, body } = await owner.post(TURNS, `\uFEFF${JSON.stringify(hello)}\r\n`);
     expect(status).toBe(202);
     expect(await owner.post(`${pathOf(body)}/cancel`, '')).toMatchObject({ status: 200 });
+    const asText = { 'content-type': 'text/plain;charset=UTF-8' };
+    expect(await owner.post(`${pathOf(body)}/cancel`, '', asText)).toMatchObject({ status: 200 });
   });
 
   test('Idempotency-Key makes one turn of any number of tries', async ({ serve }) => {
@@ -265,6 +268,7 @@ describe('requests', () => {
       'committed',
     ]);
     expect(await statuses('/v1/inbox?toolName=refund')).toEqual(['requested']);
+    expect(await statuses('/v1/inbox?requester=nick')).toEqual([]);
     expect(await statuses('/v1/inbox?inDoubt=true')).toEqual(['unknown']);
   });
 });

@@ -23,6 +23,15 @@ test('a stream dropped mid-answer resumes from Last-Event-ID, with no gap or rep
   expect(events.filter(({ id, cursor, event }) => id !== cursor || event)).toEqual([]);
 });
 
+test('a stream can be read through `inject`', async ({ serve }) => {
+  const desk = await serve();
+  await desk.asked('Hello');
+  const headers = { authorization: `Bearer ${await tokenFor(people.owner)}` };
+  const reply = await desk.server.inject({ url: EVENTS, headers, payloadAsStream: true });
+  const chunk = await reply.stream().find((each) => each.includes('data: '));
+  expect(String(chunk)).toContain('turn.submitted');
+});
+
 test('a cursor that is none is a 400, and one from elsewhere a last event', async ({ serve }) => {
   const desk = await serve();
   await desk.asked('Hello');

@@ -8,6 +8,7 @@ import type {
 import type { ZodTypeProvider } from 'fastify-type-provider-zod';
 import type { Keeper } from '../../index.ts';
 import type { Access } from '../access.ts';
+import type { Agents } from '../agents.ts';
 import type { Streams } from '../streams.ts';
 
 /** Fastify, with each request typed by its route's zod schemas. */
@@ -22,5 +23,6 @@ export type Api = FastifyInstance<
 export interface Services {
   keeper: Keeper;
   access: Access;
+  agents: Agents;
   streams: Streams;
 }

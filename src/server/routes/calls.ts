@@ -1,21 +1,41 @@
 import { z } from 'zod';
-import type { CallReceipt, CallRef } from '../../index.ts';
+import type { CallReceipt, CallRef, Principal } from '../../index.ts';
 import { signed } from '../access.ts';
 import { call } from '../replies.ts';
-import { CALL, callParams, fields, json, reason, TURN, turnParams } from '../requests.ts';
+import { by, CALL, callParams, fields, isObject, json, reason, TURN, turnParams } from '../requests.ts';
 import type { Caller } from '../tokens.ts';
 import type { Api, Services } from './api.ts';
+
+interface Command {
+  caller: Caller;
+  params: CallRef;
+  body: { by?: Principal };
+}
 
 const inputHash = z.string().optional().describe('Of the input that the approver saw');
 const input = json.optional().describe('Run with this input instead');
 const resumed = z.boolean().describe('True for the one decision that set the turn going again');
 const decided = z.object({ call, resumed });
 
+const shownCall = call.extend({ inputSchema: z.unknown().optional() });
+
+/** A whole Call may be posted back, as it may be passed to the library. What the command has no use for is dropped. */
+function commandOf<Shape extends z.ZodRawShape>(shape: Shape) {
+  const isWanted = (name: string) => Object.hasOwn(shape, name) || !Object.hasOwn(shownCall.shape, name);
+  return z.preprocess(
+    (body) =>
+      isObject(body) && 'toolName' in body
+        ? Object.fromEntries(Object.entries(body).filter(([name]) => isWanted(name)))
+        : body,
+    fields({ ...shape, by }),
+  );
+}
+
 export function callRoutes(api: Api, { keeper, access }: Services): void {
   /** Gives the options that name the caller, once they may act on this call. */
-  async function admit(caller: Caller, ref: CallRef) {
-    await access.toDecide(caller, ref, [ref.callId]);
-    return signed(caller);
+  async function admit({ caller, params, body }: Command) {
+    await access.toDecide(caller, params, [params.callId]);
+    return signed(caller, body);
   }
 
   const about = <Body extends z.ZodRawShape, Reply extends z.ZodType>(
@@ -24,7 +44,7 @@ export function callRoutes(api: Api, { keeper, access }: Services): void {
     body: Body,
     reply: Reply,
   ) => ({
-    schema: { operationId, summary, params: callParams, body: fields(body), response: { 200: reply } },
+    schema: { operationId, summary, params: callParams, body: commandOf(body), response: { 200: reply } },
   });
 
   api.get(
@@ -34,7 +54,7 @@ export function callRoutes(api: Api, { keeper, access }: Services): void {
         operationId: 'getCall',
         summary: "A call, with its tool's JSON Schema",
         params: callParams,
-        response: { 200: call.extend({ inputSchema: z.unknown().optional() }) },
+        response: { 200: shownCall },
       },
     },
     ({ caller, params }) => access.toReadCall(caller, params),
@@ -43,26 +63,34 @@ export function callRoutes(api: Api, { keeper, access }: Services): void {
   api.post(
     `${CALL}/approve`,
     about('approve', 'Approve a call', { inputHash, input, always: z.boolean().optional(), reason }, decided),
-    async ({ caller, params, body: { inputHash, ...approval } }) =>
-      keeper.approve({ ...params, inputHash }, { ...approval, ...(await admit(caller, params)) }),
+    async (request) => {
+      const { inputHash, ...approval } = request.body;
+      return keeper.approve({ ...request.params, inputHash }, { ...approval, ...(await admit(request)) });
+    },
   );
 
   api.post(
     `${CALL}/deny`,
-    about('deny', 'Deny a call', { reason }, decided),
-    async ({ caller, params, body }) => keeper.deny(params, { ...body, ...(await admit(caller, params)) }),
+    about(
+      'deny',
+      'Deny a call',
+      { inputHash: inputHash.describe('Has no effect: any input is denied'), reason },
+      decided,
+    ),
+    async (request) =>
+      keeper.deny(request.params, { reason: request.body.reason, ...(await admit(request)) }),
   );
 
   api.post(
     `${CALL}/revoke`,
     about('revoke', 'Stop a call that has not been dispatched', { reason }, call),
-    async ({ caller, params, body }) => keeper.revoke(params, { ...body, ...(await admit(caller, params)) }),
+    async (request) => keeper.revoke(request.params, { ...request.body, ...(await admit(request)) }),
   );
 
   api.post(
     `${CALL}/answer`,
     about('answer', 'Give the result of a call to a tool that has no `run`', { output: json }, call),
-    async ({ caller, params, body }) => keeper.answer(params, { ...body, ...(await admit(caller, params)) }),
+    async (request) => keeper.answer(request.params, { ...request.body, ...(await admit(request)) }),
   );
 
   api.post(
@@ -72,19 +100,24 @@ export function callRoutes(api: Api, { keeper, access }: Services): void {
       'Settle a call in doubt',
       {
         attempts: z.int().min(0).describe('How many attempts the caller saw'),
-        receipts: z.int().min(0).max(10_000).optional().describe('How many receipts the caller saw'),
+        receipts: z
+          .union([z.int().min(0).max(10_000), z.array(z.unknown())])
+          .optional()
+          .describe('The receipts that the caller saw, or their number'),
         outcome: z.enum(['succeeded', 'failed', 'retry']),
         output: json.optional(),
         reason,
       },
       call,
     ),
-    async ({ caller, params, body: { attempts, receipts: length, ...resolution } }) => {
+    async (request) => {
+      const { attempts, receipts: seen, ...resolution } = request.body;
       // The library goes by their number alone.
-      const receipts = length === undefined ? undefined : Array.from<CallReceipt>({ length });
+      const receipts = (typeof seen === 'number' ? Array.from({ length: seen }) : seen) as
+        CallReceipt[] | undefined;
       return keeper.resolve(
-        { ...params, attempts, receipts },
-        { ...resolution, ...(await admit(caller, params)) },
+        { ...request.params, attempts, receipts },
+        { ...resolution, ...(await admit(request)) },
       );
     },
   );
@@ -101,17 +134,19 @@ export function callRoutes(api: Api, { keeper, access }: Services): void {
             .array(fields({ callId: z.string(), approved: z.boolean(), inputHash, input, reason }))
             .min(1)
             .max(keeper.limits.callsPerStep),
+          by,
         }),
         response: { 200: z.object({ calls: z.array(call), resumed }) },
       },
     },
-    async ({ caller, params, body: { decisions } }) => {
+    async ({ caller, params, body }) => {
+      const { decisions } = body;
       await access.toDecide(
         caller,
         params,
         decisions.map(({ callId }) => callId),
       );
-      return keeper.decide(params, decisions, signed(caller));
+      return keeper.decide(params, decisions, signed(caller, body));
     },
   );
 }

@@ -17,10 +17,12 @@ export function conversationRoutes(api: Api, { keeper, access, streams }: Servic
         response: { 200: pageOf(conversation) },
       },
     },
-    ({ caller, query: { owner, ...filter } }) => {
-      if (!isAdmin(caller) && (owner ??= caller.id) !== caller.id) return { items: [] };
+    (request) => {
+      const { caller, query } = request;
+      const { owner = isAdmin(caller) ? undefined : caller.id, ...filter } = query;
+      if (!isAdmin(caller) && owner !== caller.id) return { items: [] };
       return visiblePage(
-        caller,
+        request,
         filter,
         (page) => keeper.listConversations({ ...page, owner }),
         (each) => manages(caller, each),

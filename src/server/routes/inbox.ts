@@ -26,19 +26,23 @@ export function inboxRoutes(api: Api, { keeper, streams }: Services): void {
           agent: name,
           toolName: name,
           conversationId: name,
+          requester: name,
           inDoubt: flag,
         }),
         response: { 200: pageOf(call) },
       },
     },
-    ({ caller, query }) =>
-      visiblePage(
-        caller,
-        query,
-        // With no role, only their own requests can be theirs to see.
-        (filter) => keeper.inbox({ ...filter, requester: caller.roles.length === 0 ? caller.id : undefined }),
+    (request) => {
+      const { caller, query } = request;
+      // With no role, only their own requests can be theirs to see.
+      const { requester = caller.roles.length === 0 ? caller.id : undefined, ...filter } = query;
+      return visiblePage(
+        request,
+        filter,
+        (page) => keeper.inbox({ ...page, requester }),
         (each) => isAdmin(caller) || isAsked(caller, each) || isOwn(caller, each),
-      ),
+      );
+    },
   );
 
   api.get(

@@ -1,12 +1,17 @@
+import { setTimeout } from 'node:timers/promises';
 import { fileURLToPath } from 'node:url';
 import { fastifyStatic } from '@fastify/static';
 import { z } from 'zod';
+import { Problem } from '../problems.ts';
 import type { Api, Services } from './api.ts';
 
 // All that needs no token.
 
 const open = { config: { access: 'open' }, exposeHeadRoute: true } as const;
 const CONSOLE = fileURLToPath(new URL('../../../dist/console', import.meta.url));
+
+/** The keeper waits longer for Redis to come back than a probe waits for its reply. */
+const READY_WITHIN_MS = 2000;
 
 const probe = (operationId: string, summary: string) => ({
   ...open,
@@ -17,7 +22,11 @@ export async function openRoutes(api: Api, { keeper }: Services): Promise<void> 
   api.get('/healthz', probe('isAlive', 'The process answers'), () => ({ ok: true }));
 
   api.get('/readyz', probe('isReady', 'Redis answers too'), async () => {
-    await keeper.history('readyz', { lastTurns: 0 });
+    const isReady = await Promise.race([
+      keeper.history('readyz', { lastTurns: 0 }).then(() => true),
+      setTimeout(READY_WITHIN_MS, false, { ref: false }),
+    ]);
+    if (!isReady) throw new Problem('unavailable', `Redis did not answer within ${READY_WITHIN_MS} ms.`);
     return { ok: true };
   });
 

@@ -1,14 +1,11 @@
 import { z } from 'zod';
-import type { Stats } from '../../index.ts';
 import { nothing, stats } from '../replies.ts';
 import { fields } from '../requests.ts';
 import type { Api, Services } from './api.ts';
 
 const config = { access: 'operator' } as const;
 
-export function operationRoutes(api: Api, { keeper }: Services): void {
-  // Anyone may ask for the agents, so those who ask together share one read.
-  let reading: Promise<Stats> | undefined;
+export function operationRoutes(api: Api, { keeper, agents }: Services): void {
   api.get(
     '/v1/agents',
     {
@@ -18,10 +15,7 @@ export function operationRoutes(api: Api, { keeper }: Services): void {
         response: { 200: z.object({ items: z.array(z.object({ agent: z.string() })) }) },
       },
     },
-    async () => {
-      const { agents } = await (reading ??= keeper.stats().finally(() => (reading = undefined)));
-      return { items: agents.filter(({ workers }) => workers > 0).map(({ agent }) => ({ agent })) };
-    },
+    async () => ({ items: (await agents.served()).map((agent) => ({ agent })) }),
   );
 
   api.get(

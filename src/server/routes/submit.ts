@@ -1,9 +1,9 @@
 import { z } from 'zod';
 import type { Submission, Turn } from '../../index.ts';
-import { manages, noConversation, requireAdmin, signed } from '../access.ts';
+import { isAdmin, manages, noConversation, requireAdmin, signed } from '../access.ts';
 import { hasCode, ifFound, Problem } from '../problems.ts';
 import { turn, userPart } from '../replies.ts';
-import { CONVERSATION, conversationParams, fields, json } from '../requests.ts';
+import { by, CONVERSATION, conversationParams, fields, json } from '../requests.ts';
 import type { Caller } from '../tokens.ts';
 import type { Api, Services } from './api.ts';
 
@@ -22,9 +22,10 @@ const submission = fields({
   priority: z.enum(['normal', 'low']).optional(),
   replaces: z.string().optional(),
   after: z.string().nullable().optional(),
+  by,
 });
 
-export function submitRoute(api: Api, { keeper, access }: Services): void {
+export function submitRoute(api: Api, { keeper, access, agents }: Services): void {
   async function submit(caller: Caller, wanted: Submission): Promise<Turn> {
     const { conversationId, after } = wanted;
     const conversation = await ifFound(keeper.getConversation(conversationId));
@@ -57,7 +58,8 @@ export function submitRoute(api: Api, { keeper, access }: Services): void {
     async ({ caller, params, headers, body }, reply) => {
       if (body.context !== undefined) requireAdmin(caller, 'set `context`, since tools trust it');
       const turnId = turnIdOf(headers['idempotency-key'], body.turnId);
-      const submitted = await submit(caller, { ...body, ...params, turnId, ...signed(caller) });
+      if (!isAdmin(caller)) await agents.admit(body.agent);
+      const submitted = await submit(caller, { ...body, ...params, turnId, ...signed(caller, body) });
       return reply.code(202).send(submitted);
     },
   );

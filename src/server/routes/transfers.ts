@@ -51,7 +51,10 @@ export function transferRoutes(api: Api, { keeper, access }: Services): void {
   // In a scope of its own, since this body alone is streamed, and has no limit but that of each line.
   api.register(async (scope: Api) => {
     scope.removeAllContentTypeParsers();
-    scope.addContentTypeParser([JSON_LINES, 'application/jsonl'], (_request, _body, done) => done(null));
+    scope.addContentTypeParser(
+      [JSON_LINES, 'application/jsonl', 'application/json'],
+      (_request, _body, done) => done(null),
+    );
     scope.post(
       '/v1/import',
       {

@@ -3,7 +3,16 @@ import { requireAdmin, signed } from '../access.ts';
 import { visiblePage } from '../pages.ts';
 import { hasCode } from '../problems.ts';
 import { pageOf, turn, turnStatus } from '../replies.ts';
-import { CONVERSATION, conversationParams, fields, paged, reason, TURN, turnParams } from '../requests.ts';
+import {
+  by,
+  CONVERSATION,
+  conversationParams,
+  fields,
+  paged,
+  reason,
+  TURN,
+  turnParams,
+} from '../requests.ts';
 import type { Api, Services } from './api.ts';
 
 const name = z.string().optional();
@@ -26,11 +35,12 @@ export function turnRoutes(api: Api, { keeper, access, streams }: Services): voi
         response: { 200: pageOf(turn) },
       },
     },
-    async ({ caller, query }) => {
+    async (request) => {
+      const { caller, query } = request;
       if (query.conversationId !== undefined) await access.toRead(caller, query.conversationId);
       else requireAdmin(caller, 'list turns without a conversationId');
       return visiblePage(
-        caller,
+        request,
         query,
         (filter) => keeper.listTurns(filter),
         () => true,
@@ -106,13 +116,13 @@ export function turnRoutes(api: Api, { keeper, access, streams }: Services): voi
         operationId: 'cancel',
         summary: 'Cancel a turn',
         params: turnParams,
-        body: fields({ reason, force: z.boolean().optional() }),
+        body: fields({ reason, force: z.boolean().optional(), by }),
         response: { 200: turn },
       },
     },
     async ({ caller, params, body }) => {
       await access.toManage(caller, params.conversationId);
-      return keeper.cancel(params, { ...body, ...signed(caller) });
+      return keeper.cancel(params, { ...body, ...signed(caller, body) });
     },
   );
 
@@ -123,13 +133,13 @@ export function turnRoutes(api: Api, { keeper, access, streams }: Services): voi
         operationId: 'retry',
         summary: 'Resume a failed turn from its last finished step',
         params: turnParams,
-        body: fields({}),
+        body: fields({ by }),
         response: { 200: turn },
       },
     },
-    async ({ caller, params }) => {
+    async ({ caller, params, body }) => {
       await access.toManage(caller, params.conversationId);
-      return keeper.retry(params, signed(caller));
+      return keeper.retry(params, signed(caller, body));
     },
   );
 }
