@@ -38,7 +38,8 @@ const agent = {
   retry: { backoffMs: 5000 },
 };
 
-const { url, stop } = await startRedis();
+const server = await startRedis();
+const { url } = server;
 const connect = () => createKeeper({ redis: url, logger: pino({ level: 'silent' }) });
 const [keeper, doomed] = [await connect(), await connect()];
 await (await keeper.subscribe('ops', { types: ['turn.ended'] }, () => {})).close();
@@ -87,4 +88,4 @@ for (const key of (await redis.keys('*')).sort()) {
   if (read && (await redis.pttl(key)) === -1) console.log(JSON.stringify(await read(key)));
 }
 redis.disconnect();
-await stop();
+await server.stop();

@@ -136,6 +136,20 @@ describe('what the model is shown', () => {
     expect(asked(model.requests.at(-1))).toHaveLength(6);
   });
 
+  test('an overflow does not lose the effects of replaced turns', async ({ open }) => {
+    const model = scripted(
+      ({ turnId, messages }) =>
+        turnId === 't3' ? call('pay') : turnId === 'again' && messages.length > 1 ? overflow : 'Hi',
+      'Paid',
+    );
+    const desk = await open({ model, tools: { pay: tool({ approval: false }) } });
+    await converse(desk, 9);
+    await desk.ask('Again', { turnId: 'again', replaces: 't3' });
+    expect(model.requests.at(-1).messages).toMatchObject([
+      { parts: [{}, { text: expect.stringContaining('pay {} succeeded') }] },
+    ]);
+  });
+
   test('an image in an output is not cut', async ({ open }) => {
     const files = [{ mediaType: 'image/png', url: `data:image/png;base64,${'A'.repeat(300)}` }];
     const look = tool({ effect: 'read', run: () => ({ type: 'content', text: 'x'.repeat(300), files }) });

@@ -1,3 +1,4 @@
+import { inspect } from 'node:util';
 import { describe, expect } from 'vitest';
 import { z } from 'zod';
 import { createKeeper, defineAgent, defineTool } from '../src/index.ts';
@@ -154,4 +155,9 @@ describe('submit', () => {
       '0 1 1 3 2 5 3 7',
     );
   });
+});
+
+test('a URL that does not parse is refused without showing its password', async () => {
+  const error = await createKeeper({ redis: 'redis://app:secret@127.0.0.1:port' }).catch((thrown) => thrown);
+  expect([error.code, inspect(error).includes('secret')]).toEqual(['invalid_input', false]);
 });

@@ -69,6 +69,21 @@ describe('pause', () => {
   );
 });
 
+test('a pause during `prepare` keeps the step from reaching the model', async ({ open }) => {
+  const desk = await open();
+  const model = scripted('Hi');
+  const next = inTurn(
+    () => desk.keeper.pause('support'),
+    () => {},
+  );
+  await desk.serve({ model, prepare: async (messages) => (await next()(), messages) });
+  const turn = await desk.submit();
+  await desk.fact(turn, 'step.abandoned');
+  expect(model.requests).toEqual([]);
+  await desk.keeper.resume('support');
+  expect(await desk.ended(turn)).toMatchObject({ text: 'Hi' });
+});
+
 describe('priority', () => {
   test('a normal turn goes before low ones that were there first', async ({ open }) => {
     const desk = await open();
@@ -117,6 +132,19 @@ describe('throttle', () => {
     expect(await allEnded(desk, await many(desk, 21, { priority }))).toEqual(new Set(['committed']));
     // A step can start late, but never before its slot.
     expect(startedAt.filter((at, n) => at + 2 < from + Math.floor(n / 5) * 200)).toEqual([]);
+  });
+
+  test('does not hold up an approved call', async ({ open }) => {
+    const desk = await open();
+    await desk.serve({
+      model: scripted(call('pay')),
+      tools: { pay: tool() },
+      throttle: { steps: 1, perMs: 600_000 },
+    });
+    const turn = await desk.ask();
+    await desk.fact(await desk.submit('Hi', { conversationId: 'c2' }), 'step.started');
+    await desk.keeper.approve(turn.calls[0], by);
+    expect(await desk.fact(turn, 'call.receipt')).toMatchObject({ attempt: 1 });
   });
 
   test('gives a normal turn a slot before the low ones that wait, and a cancel does not wait for one', async ({

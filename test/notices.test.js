@@ -96,6 +96,16 @@ test('a name is shared among its subscribers, and each name gets every notice', 
   }
 });
 
+test('while a deploy adds a type, each subscriber gets only its own', async ({ open }) => {
+  const desk = await payDesk(open);
+  const [old, fresh] = [collector(), collector()];
+  await desk.keeper.subscribe('ops', { types: ['call.requested'] }, old);
+  await (await desk.another()).subscribe('ops', { types: ['call.requested', 'turn.ended'] }, fresh);
+  await Promise.all(Array.from({ length: 20 }, (_, n) => desk.approved('Pay', { conversationId: `c${n}` })));
+  await fresh.until((all) => all.filter(({ turn }) => turn).length === 20);
+  expect((await old.count(0)).filter(({ turn }) => turn)).toEqual([]);
+});
+
 test('an undelivered notice keeps its conversation from being pruned, until its subscription is removed', async ({
   open,
 }) => {

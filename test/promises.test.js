@@ -39,7 +39,7 @@ describe.concurrent('the promises', () => {
     const wakeup = new Promise((resolve) => listener.once('message', (_, message) => resolve(message)));
     const entriesBefore = await desk.redis.llen(await desk.key('journal'));
     await desk.keeper.deny(turn.calls[0], { by: 'ana', reason: 'secret-reason' });
-    expect(await wakeup).toBe('fc1 f#inbox:');
+    expect(await wakeup).toMatch(/^fc1@\d+ f#inbox:$/);
     listener.disconnect();
     expect(await desk.redis.llen(await desk.key('journal'))).toBe(entriesBefore + 1);
 

@@ -179,3 +179,17 @@ describe.concurrent('SIGTERM', () => {
     expect(await desk.facts('step.abandoned')).toHaveLength(1);
   });
 });
+
+test('a conversation whose keys are restored goes on from what is stored, not from what a process remembers', async ({
+  open,
+}) => {
+  const model = scripted('Hi');
+  const desk = await open({ model });
+  await desk.ask('one');
+  const keys = [await desk.key('journal'), await desk.key('records')];
+  const dumps = await Promise.all(keys.map((key) => desk.redis.dumpBuffer(key)));
+  await desk.ask('two', { turnId: 't2' });
+  await Promise.all(keys.map((key, at) => desk.redis.restore(key, 0, dumps[at], 'REPLACE')));
+  await desk.ask('corrected', { turnId: 't2' });
+  expect(model.requests.at(-1).messages.at(-1).parts).toMatchObject([{ text: 'corrected' }]);
+});

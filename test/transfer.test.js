@@ -63,6 +63,22 @@ describe('an export', () => {
     expect(await target.keeper.getTurn(behind)).toMatchObject({ status: 'cancelled' });
   });
 
+  test('with a deadline that passes does not set the model going', async ({ open }) => {
+    const source = await open({
+      model: payModel(),
+      tools: { pay: payTool({ approval: { expiresInMs: 60_000 } }) },
+    });
+    const turn = await source.ask();
+    let aheadMs = 0;
+    const model = payModel();
+    const target = await open({ model, clockAheadMs: () => aheadMs });
+    await target.keeper.importConversation(await source.keeper.exportConversation('c1'));
+    expect(await target.keeper.getTurn(turn)).toMatchObject({ status: 'requested' });
+    aheadMs = 60_000;
+    await target.fact(turn, 'turn.cancelled');
+    expect([(await target.ended(turn)).calls, model.requests]).toMatchObject([[{ status: 'expired' }], []]);
+  });
+
   test.for([
     ['an input', 'invalid_input', (text) => text.replace('"amount":5', '"amount":500')],
     ['a status', 'invalid_input', (text) => text.replace('"value":"requested.open"', '"value":"approved"')],

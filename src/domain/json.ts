@@ -33,13 +33,19 @@ export function jsonBytes(value: unknown): number {
 }
 
 /** A copy of plain JSON that shares nothing with the original, so user code cannot change what was stored. */
-export function copyJson<Value>(value: Value): Value {
+export const copyJson = <Value>(value: Value): Value => copyJsonWith(value, undefined);
+
+/** The same, with each string and each key passed through `change`. */
+export function copyJsonWith<Value>(value: Value, change: ((text: string) => string) | undefined): Value {
+  if (typeof value === 'string') return change ? (change(value) as Value) : value;
+  // JSON has no -0.
   if (typeof value !== 'object' || value === null) return (value === 0 ? 0 : value) as Value;
-  if (Array.isArray(value)) return value.map(copyJson) as Value;
+  if (Array.isArray(value)) return value.map((item: unknown) => copyJsonWith(item, change)) as Value;
   const copy: Record<string, unknown> = {};
-  for (const key of Object.keys(value)) {
-    const item: unknown = copyJson((value as Record<string, unknown>)[key]);
+  for (const name of Object.keys(value)) {
+    const item = copyJsonWith((value as Record<string, unknown>)[name], change);
     if (item === undefined) continue;
+    const key = change ? change(name) : name;
     // Assigning to this key would set the prototype.
     if (key === '__proto__')
       Object.defineProperty(copy, key, { value: item, enumerable: true, writable: true, configurable: true });

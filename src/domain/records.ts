@@ -26,6 +26,8 @@ export const conversationRecordSchema = z.object({
     turnIds: z.array(text),
     newestTurnId: text.optional(),
     grants: z.array(grantSchema).optional(),
+    /** The version that an import left, if a turn was then waiting with a deadline. */
+    importedAs: z.number().optional(),
     /** The turns before this entry no longer fit that agent's model. */
     overflow: z.object({ agent: text, historyFrom: z.number() }).optional(),
   }),

@@ -24,10 +24,15 @@ export function endOfTick(): Promise<void> {
 
 export const TIMED_OUT = Symbol('timed out');
 
-/** Stops waiting for `work` after `ms`. The work itself goes on. */
-export function within<Value>(ms: number, work: Promise<Value>): Promise<Value | typeof TIMED_OUT> {
+/** Stops waiting for `work` after `ms`. The work itself goes on. Without `ref`, the process need not stay for it. */
+export function within<Value>(
+  ms: number,
+  work: Promise<Value>,
+  { ref = true } = {},
+): Promise<Value | typeof TIMED_OUT> {
   return new Promise((resolve, reject) => {
     const timer = globalThis.setTimeout(resolve, ms, TIMED_OUT);
+    if (!ref) timer.unref();
     void work.then(resolve, reject).then(() => clearTimeout(timer));
   });
 }

@@ -11,7 +11,7 @@ import type { Jobs } from '../queues/jobs.ts';
 import type { Change } from '../store/commit.ts';
 import type { Store } from '../store/store.ts';
 import { changeOf, runsOwedBy } from './change.ts';
-import { diffOf } from './diff.ts';
+import { diffOf } from '../domain/diff.ts';
 import { allOf, canJudge, hasLoaded, judge, type Judged, trimmed } from './judge.ts';
 
 export interface Services {
@@ -57,6 +57,8 @@ export class Actor {
   readonly #services: Services;
   #letters: Letter[] = [];
   #isDraining = false;
+  /** Its first guess is what this process last wrote. */
+  #isNew = true;
   #loggedFailure: string | undefined;
   /** Only ever a guess at what is stored: nothing is answered from it until a commit has confirmed it. */
   #hydrated: ConversationState | undefined;
@@ -79,6 +81,7 @@ export class Actor {
     if (!hasLoaded(state, workingSet(state))) {
       throw corruptRecord(this.#conversationId, 'its records do not fit together');
     }
+    this.#isNew = false;
     this.#observe(state, []);
     return state;
   }
@@ -101,7 +104,9 @@ export class Actor {
   async #serve(batch: Letter[]): Promise<void> {
     const { store, limits } = this.#services;
     const commands = batch.map(({ command }) => command);
-    const known = this.#hydrated;
+    const recalled = this.#isNew ? store.memos.written(this.#conversationId)?.state : undefined;
+    const known = this.#hydrated ?? (recalled && trimmed(recalled));
+    this.#isNew = false;
     const isGuess = known !== undefined && commands.every((command) => canJudge(known, command));
     const before = isGuess ? known : await this.#loadFor(commands);
 
@@ -110,7 +115,13 @@ export class Actor {
     const served = batch.slice(0, judged.verdicts.length);
     if (judged.entries.length > 0) {
       const diff = diffOf(before, judged.state);
-      const change = changeOf(diff, commands.slice(0, served.length), judged, settings);
+      const change = changeOf(
+        diff,
+        commands.slice(0, served.length),
+        judged,
+        settings,
+        isGuess && known !== this.#hydrated,
+      );
       if (!(await this.#commit(change, served))) return this.#loseRace(served);
       this.#observe(judged.state, judged.entries);
       const runs = runsOwedBy(diff);
@@ -154,12 +165,11 @@ export class Actor {
   }
 
   #answer(served: Letter[], { verdicts }: Judged): void {
-    for (const [at, verdict] of verdicts.entries()) {
-      if ('refusal' in verdict) served[at]?.reject(verdict.refusal);
-      else served[at]?.resolve(verdict);
-    }
-    const answered = new Set(served);
-    this.#letters = this.#letters.filter((letter) => !answered.has(letter));
+    verdicts.forEach((verdict, at) =>
+      'refusal' in verdict ? served[at]?.reject(verdict.refusal) : served[at]?.resolve(verdict),
+    );
+    // Those that are left of them are first in line.
+    while (this.#letters.length > 0 && served.includes(this.#letters[0] as Letter)) this.#letters.shift();
   }
 
   async #loseRace(served: Letter[]): Promise<void> {

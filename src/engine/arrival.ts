@@ -2,12 +2,12 @@ import type { Command } from '../domain/commands.ts';
 import type { Entry } from '../domain/facts.ts';
 import type { CallRecord, ConversationState, TurnRecord } from '../domain/records.ts';
 import { advance, elapse, type Moment } from '../machines/advance.ts';
-import { isAtRest, owedTasks, owningTurn, workingSet } from '../machines/owed.ts';
+import { isAtRest, owningTurn, workingSet } from '../machines/owed.ts';
 import { encodeEntry } from '../store/codec.ts';
 import { uniqueId } from '../store/keys.ts';
 import type { Store } from '../store/store.ts';
 import { wakeupsFor } from './change.ts';
-import { diffOf, unborn } from './diff.ts';
+import { diffOf, unborn } from '../domain/diff.ts';
 import type { Export } from './export.ts';
 import { indexChanges } from './indexing.ts';
 import { trimmed } from './judge.ts';
@@ -54,12 +54,17 @@ export class Arrival {
   /** Cancels what would go on by itself, since it may be going on where it came from. Turns that wait for people stay. */
   halt(): void {
     this.#keep(elapse(this.state, this.#moment.now));
+    const { conversation, version } = this.#working;
     const turn = owningTurn(this.#working);
-    if (!turn) return;
-    const wouldRunOnExpiry = turn.deadline !== undefined && owedTasks(this.#working, turn).length > 0;
-    if (isAtRest(turn) && !wouldRunOnExpiry) return;
-    const reason = 'It was under way when its conversation was exported.';
-    const live = this.#working.conversation?.context.turnIds ?? [];
+    if (!conversation || !turn) return;
+    const live = conversation.context.turnIds;
+    if (isAtRest(turn) && turn.deadline === undefined) return;
+    if (isAtRest(turn) && live.length === 1) {
+      const context = { ...conversation.context, importedAs: version };
+      this.#working = { ...this.#working, conversation: { ...conversation, context } };
+      return;
+    }
+    const reason = 'It would have gone on by itself after it was imported.';
     for (const turnId of live.toReversed()) {
       const turns = new Map(this.#working.turns).set(turnId, this.turn(turnId));
       this.#keep(
@@ -73,8 +78,7 @@ export class Arrival {
     const after = this.state;
     const diff = diffOf(unborn(after), after);
     return store.prepareCommit({
-      before: diff.before,
-      after,
+      diff,
       entries: this.entries.map((entry, at) => ({
         entry,
         text: encodeEntry(entry, at === 0 ? uniqueId() : undefined),
@@ -86,6 +90,7 @@ export class Arrival {
       settings: store.settings.of(after.conversationId),
       validUntil: Infinity,
       wakeups: wakeupsFor(diff, []),
+      isRecalled: false,
       isNewWork: true,
       seals: true,
     })();

@@ -16,35 +16,51 @@ import { schedule } from '../store/schedules.ts';
 import type { Settings } from '../store/settings.ts';
 import { encodeWakeup, inboxWakeups, topic } from '../store/wakeups.ts';
 import { countsOf } from './counting.ts';
-import type { Diff } from './diff.ts';
+import type { Diff } from '../domain/diff.ts';
 import { indexChanges } from './indexing.ts';
 import type { Judged } from './judge.ts';
 import { noticesOf } from './noticing.ts';
 
 // What follows from some judged commands: the write that stores them, and the runs that it owes.
 
-export function changeOf(diff: Diff, commands: Command[], judged: Judged, settings: Settings): Change {
-  const { before, after } = diff;
+export function changeOf(
+  diff: Diff,
+  commands: Command[],
+  judged: Judged,
+  settings: Settings,
+  isRecalled: boolean,
+): Change {
+  const { after } = diff;
   const indexes = indexChanges(diff);
   const wakeups = wakeupsFor(diff, commands);
-  for (const [name, members] of noticesOf(after, judged.entries, settings)) {
+  for (const [name, members] of settings.subscriptions.size > 0
+    ? noticesOf(after, judged.entries, settings)
+    : []) {
     for (const member of members)
       indexes.push({ index: schedule.notices(name), member, score: after.updatedAt });
     wakeups.push(encodeWakeup('facts', topic.notices(name)));
   }
+  const seals = diff.turns.some(({ was, is }) => hasEnded(is) && !(was && hasEnded(was)));
   return {
-    before,
-    after,
+    diff,
     entries: judged.encoded,
-    workingSet: workingSet(after),
+    workingSet: seals || hasNewWorkingSet(diff) ? workingSet(after) : undefined,
     indexes,
     counts: countsOf(diff, judged.entries),
     settings,
-    validUntil: validUntil(before, after, after.updatedAt),
+    validUntil: validUntil(diff),
     wakeups,
     isNewWork: commands.length > 0 && commands.every(({ type }) => type === 'submit'),
-    seals: diff.turns.some(({ was, is }) => hasEnded(is) && !(was && hasEnded(was))),
+    isRecalled,
+    seals,
   };
+}
+
+function hasNewWorkingSet({ before, after, turns }: Diff): boolean {
+  return (
+    before.conversation !== after.conversation ||
+    turns.some(({ was, is }) => was?.context.callIds !== is.context.callIds)
+  );
 }
 
 const isListed = (call: CallRecord | undefined) => call !== undefined && needsSomeone(call);
@@ -55,8 +71,9 @@ export function wakeupsFor({ after, turns, calls }: Diff, commands: Command[]): 
   const isRunsOwn =
     commands.length > 0 && commands.every(({ type }) => type === 'report' || type === 'receipt');
   const own = topic.conversation(after.conversationId);
-  const wakeups = [encodeWakeup(mayRest ? 'rest' : 'facts', own)];
-  if (!isRunsOwn && turns.some(({ was }) => isHeld(was))) wakeups.push(encodeWakeup('nudge', own));
+  const wakeups = [encodeWakeup(mayRest ? 'rest' : 'facts', own, after.version)];
+  if (!isRunsOwn && turns.some(({ was }) => isHeld(was)))
+    wakeups.push(encodeWakeup('nudge', own, after.version));
   if (calls.some(({ was, is }) => isListed(was) || isListed(is)))
     wakeups.push(...inboxWakeups(after.conversation?.context.tenant));
   return wakeups;

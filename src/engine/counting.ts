@@ -2,7 +2,7 @@ import type { Entry } from '../domain/facts.ts';
 import type { TurnRecord } from '../domain/records.ts';
 import { owedRun } from '../machines/owed.ts';
 import { type Count, MINUTE_MS } from '../store/counts.ts';
-import type { Diff } from './diff.ts';
+import type { Diff } from '../domain/diff.ts';
 
 // What a change adds to the figures of `stats`.
 

@@ -11,7 +11,7 @@ import { schedule } from '../store/schedules.ts';
 import type { Store } from '../store/store.ts';
 import { encodeWakeup, inboxWakeups, topic } from '../store/wakeups.ts';
 import { backlogCounts } from './counting.ts';
-import { diffOf, unborn } from './diff.ts';
+import { diffOf, unborn } from '../domain/diff.ts';
 import { indexChanges } from './indexing.ts';
 import { noticesOf } from './noticing.ts';
 

@@ -42,11 +42,14 @@ export async function exportOf(store: Store, state: ConversationState): Promise<
     format: FORMAT,
     conversationId,
     entries: entries.map(({ at, turnId, facts }) => ({ at, turnId, facts })),
-    conversation,
+    conversation: conversation && {
+      ...conversation,
+      context: { ...conversation.context, importedAs: undefined },
+    },
     turns,
     calls,
     schemas: schemas.filter(({ schema }) => schema !== undefined),
-  }) as Json;
+  }) as unknown as Json;
 }
 
 /** A hash has no order, and the same conversation should give the same export. */

@@ -10,7 +10,7 @@ import { needsSomeone } from '../machines/owed.ts';
 import type { IndexChange } from '../store/indexes.ts';
 import { everyPrefix, inPhase, type Listing, memberOf, positionOf, prefixOf } from '../store/listings.ts';
 import { schedule, scheduledAs } from '../store/schedules.ts';
-import type { Changed, Diff } from './diff.ts';
+import type { Changed, Diff } from '../domain/diff.ts';
 
 // Where each record stands in the indexes, and so what a change of it does to them.
 

@@ -55,8 +55,11 @@ export function canJudge(state: ConversationState, command: Command): boolean {
 }
 
 export function allOf(lists: RecordIds[]): RecordIds {
-  const all = (name: keyof RecordIds) => ([] as string[]).concat(...lists.map((ids) => ids[name]));
-  return { turnIds: all('turnIds'), callIds: all('callIds') };
+  if (lists.length === 1) return lists[0] as RecordIds;
+  return {
+    turnIds: lists.flatMap(({ turnIds }) => turnIds),
+    callIds: lists.flatMap(({ callIds }) => callIds),
+  };
 }
 
 export function hasLoaded({ turns, calls }: ConversationState, { turnIds, callIds }: RecordIds): boolean {
@@ -66,6 +69,7 @@ export function hasLoaded({ turns, calls }: ConversationState, { turnIds, callId
 /** Forgets all but the working set, so that a commit costs the same at step 500 as at step 1. */
 export function trimmed(state: ConversationState): ConversationState {
   const { turnIds, callIds } = workingSet(state);
+  if (state.turns.size <= turnIds.length && state.calls.size <= callIds.length) return state;
   const only = <Item>(ids: string[], items: ReadonlyMap<string, Item>) =>
     new Map(ids.filter((id) => items.has(id)).map((id) => [id, items.get(id) as Item]));
   return { ...state, turns: only(turnIds, state.turns), calls: only(callIds, state.calls) };

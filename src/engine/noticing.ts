@@ -11,7 +11,6 @@ export function noticesOf(
   { subscriptions }: Pick<Settings, 'subscriptions'>,
 ) {
   const owed = new Map<string, string[]>();
-  if (subscriptions.size === 0) return owed;
   const { conversationId, incarnation } = state;
   for (const { index, turnId, facts } of entries) {
     for (const fact of facts) {

@@ -14,6 +14,15 @@ export interface Present extends Applied {
   until?: number;
 }
 
+/**
+ * What this process last wrote, if it has listened since before that and heard of nothing later. A later write
+ * may still be on its way to being announced, unless this one was sent after the caller asked.
+ */
+export function lastWritten({ memos, wakeups }: Store, conversationId: string) {
+  const written = memos.written(conversationId);
+  return written && wakeups.steadySince < written.sentAt ? written : undefined;
+}
+
 /** Reads never write, so a deadline that no worker has applied is applied to the copy that was read. */
 export async function readPresent(
   store: Store,

@@ -80,7 +80,7 @@ async function pruneOne(
   if (archive) {
     const exported = await exportOf(store, state);
     try {
-      if ((await within(ARCHIVE_MS, Promise.resolve(archive(exported)))) === TIMED_OUT)
+      if ((await within(ARCHIVE_MS, Promise.resolve(archive(exported)), { ref: false })) === TIMED_OUT)
         throw new Error('It timed out');
     } catch (cause) {
       throw new ArchiveError('', { cause });

@@ -3,6 +3,7 @@ import { parse } from '../domain/options.ts';
 import type { TurnRef } from '../domain/refs.ts';
 import type { Turn } from '../domain/views.ts';
 import { hasEnded, isAtRest } from '../engine/engine.ts';
+import { lastWritten } from '../engine/present.ts';
 import type { Store } from '../store/store.ts';
 import { topic } from '../store/wakeups.ts';
 import { decodeCursor } from '../views/cursor.ts';
@@ -23,21 +24,32 @@ export async function wait(
   const { until, timeoutMs, signal } = parse(schemas.wait, options, 'options');
   const isDone = until === 'ended' ? hasEnded : isAtRest;
   const alarm = new Alarm({ signal, timeoutMs });
+  const askedAt = performance.now();
+  let hadGap = false;
+
+  async function look(): Promise<Turn | undefined> {
+    const written = hadGap ? undefined : lastWritten(store, ref.conversationId);
+    const known = written?.state.turns.get(ref.turnId);
+    if (written && known && known.deadline === undefined) {
+      if (!isDone(known)) return undefined;
+      if (written.sentAt > askedAt)
+        return projectTurn(engine.services, { state: written.state, entries: [] }, ref.turnId);
+    }
+    const present = await readTurn(store, ref, 'with memo');
+    const record = turnIn(present, ref.turnId);
+    if (isDone(record)) return projectTurn(engine.services, present, ref.turnId);
+    // With no worker running, nothing announces that a deadline has passed.
+    if (record.deadline !== undefined) alarm.ringIn(record.deadline - store.clock.now());
+    return undefined;
+  }
+
   try {
-    await alarm.listen(
-      store,
-      topic.conversation(ref.conversationId),
-      (wakeup) => wakeup === 'rest' || wakeup === 'gap',
-    );
+    await alarm.listen(store, topic.conversation(ref.conversationId), (wakeup) => {
+      hadGap ||= wakeup === 'gap';
+      return wakeup === 'rest' || wakeup === 'gap';
+    });
     do {
-      const view = await alarm.read(async () => {
-        const present = await readTurn(store, ref, 'with memo');
-        const record = turnIn(present, ref.turnId);
-        if (isDone(record)) return projectTurn(engine.services, present, ref.turnId);
-        // With no worker running, nothing announces that a deadline has passed.
-        if (record.deadline !== undefined) alarm.ringIn(record.deadline - store.clock.now());
-        return undefined;
-      });
+      const view = await alarm.read(look);
       if (view) return view;
     } while (await alarm.rings());
   } finally {

@@ -1,7 +1,7 @@
 import { randomUUID } from 'node:crypto';
 import { hasCode, KeeperError } from '../domain/errors.ts';
 import { loggable } from '../domain/log.ts';
-import type { Notice, NoticeType } from '../domain/notices.ts';
+import type { Notice, NoticeRef, NoticeType } from '../domain/notices.ts';
 import { pauseAfter } from '../domain/retry.ts';
 import { every, stopper, TIMED_OUT, within } from '../domain/time.ts';
 import type { Services } from '../engine/actor.ts';
@@ -43,12 +43,16 @@ export async function startSubscriber(
 
   async function deliver(member: string): Promise<void> {
     const ref = noticeIn(member);
+    if (!types.includes(ref.type)) return passOn(member, ref);
     try {
       const notice = await projectNotice(store, ref).catch((error: unknown) => {
         // Its conversation was deleted.
         if (!hasCode(error, 'not_found')) throw error;
       });
-      if (notice && (await within(HANDLER_MS, Promise.resolve(handler(notice)))) === TIMED_OUT) {
+      if (
+        notice &&
+        (await within(HANDLER_MS, Promise.resolve(handler(notice)), { ref: false })) === TIMED_OUT
+      ) {
         throw new KeeperError('timeout', `The handler took over ${HANDLER_MS} ms.`);
       }
     } catch (error) {
@@ -63,6 +67,14 @@ export async function startSubscriber(
     }
     leased.delete(member);
     return notices.settle(name, member);
+  }
+
+  /** While a deploy changes a subscription's types, the latest stand, and each subscriber handles only its own. */
+  async function passOn(member: string, { conversationId, type }: NoticeRef): Promise<void> {
+    leased.delete(member);
+    const { subscriptions } = await store.settings.reload(store.keys.partitionOf(conversationId));
+    if (!subscriptions.get(name)?.includes(type)) return notices.settle(name, member);
+    return notices.postpone(name, member, clock.now() + Math.ceil(Math.random() * LOOK_EVERY_MS));
   }
 
   async function keepClaiming(): Promise<void> {

@@ -25,6 +25,10 @@ export function elapse(state: ConversationState, now: number, paused?: ReadonlyS
     if (deadlineOf(call) <= now) draft.tellCall(call.context.callId, { type: 'expire' });
   }
   if ((turn.context.stopBy ?? Infinity) <= now) draft.tellTurn(turnId, { type: 'expire' });
+  // An import never runs a tool by itself, so only a person sets its turn going.
+  if (state.conversation?.context.importedAs === state.version) {
+    draft.tellTurn(turnId, { type: 'cancel', reason: 'Nobody had acted on it since it was imported.' });
+  }
   return draft.finish();
 }
 

@@ -1,4 +1,5 @@
 import type { Command } from '../domain/commands.ts';
+import type { Diff } from '../domain/diff.ts';
 import type { CallRecord, ConversationState, RecordIds, TurnRecord, Wait } from '../domain/records.ts';
 import { callChart } from './call/machine.ts';
 import { deadlineOf, workAt } from './turn/step-calls.ts';
@@ -90,18 +91,24 @@ export function namedBy(command: Command, state: ConversationState | undefined):
 const LEAST_TIME_TO_STORE_MS = 1000;
 
 /**
- * When a change made at `now` would have to be judged again: at the next deadline, or once an intention in it
+ * When a change would have to be judged again: at the next deadline, or once an intention in it
  * is so old that it would spend an attempt unsent.
  */
-export function validUntil(before: ConversationState, after: ConversationState, now: number): number {
-  const stopBy = owningTurn(before)?.context.stopBy ?? Infinity;
-  const deadlines = [...before.calls.values()].map((call) => (call ? deadlineOf(call) : Infinity));
-  let until = Math.min(...[stopBy, ...deadlines].filter((deadline) => deadline > now));
-  for (const [callId, call] of after.calls) {
-    const begun = call?.context.attempts[before.calls.get(callId)?.context.attempts.length ?? 0];
+export function validUntil({ before, after, calls }: Diff): number {
+  const deadline = owningTurn(before)?.deadline ?? Infinity;
+  let until = deadline > after.updatedAt ? deadline : nextDeadline(before, after.updatedAt);
+  for (const { was, is } of calls) {
+    const begun = is.context.attempts[was?.context.attempts.length ?? 0];
     if (!begun) continue;
-    const timeoutMs = call.context.delivery?.timeoutMs ?? 0;
+    const timeoutMs = is.context.delivery?.timeoutMs ?? 0;
     until = Math.min(until, begun.at + Math.max(Math.floor(timeoutMs / 2), LEAST_TIME_TO_STORE_MS));
   }
   return until;
+}
+
+function nextDeadline(state: ConversationState, now: number): number {
+  const deadlines = [...state.calls.values()].map((call) => (call ? deadlineOf(call) : Infinity));
+  return Math.min(
+    ...[owningTurn(state)?.context.stopBy ?? Infinity, ...deadlines].filter((deadline) => deadline > now),
+  );
 }

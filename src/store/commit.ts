@@ -1,3 +1,4 @@
+import type { Diff } from '../domain/diff.ts';
 import { corruptRecord } from '../domain/errors.ts';
 import type { ConversationState, RecordIds } from '../domain/records.ts';
 import { BLOCK_CHARS, encodeBlock } from './block.ts';
@@ -7,16 +8,16 @@ import type { Headroom } from './headroom.ts';
 import { encodeIndexChanges, type IndexChange } from './indexes.ts';
 import type { Journal } from './journal.ts';
 import type { Link } from './link.ts';
-import type { Memos, StoredRecord } from './memo.ts';
+import type { Memo, Memos, StoredRecord } from './memo.ts';
 import type { ScriptRequest } from './scripts.ts';
 import { SETTINGS, type Settings, type SettingsStore } from './settings.ts';
 
 /** All that one atomic write does to a conversation. */
 export interface Change {
-  before: ConversationState;
-  after: ConversationState;
+  diff: Diff;
   entries: StoredEntry[];
-  workingSet: RecordIds;
+  /** Left out if it is as it was, and the change does not seal. */
+  workingSet: RecordIds | undefined;
   indexes: IndexChange[];
   counts: Count[];
   /** Those that it was judged by. */
@@ -25,6 +26,8 @@ export interface Change {
   validUntil: number;
   /** From `encodeWakeup`. */
   wakeups: string[];
+  /** `before` was remembered and not read, so Redis has to check that its records are unharmed. */
+  isRecalled: boolean;
   isNewWork: boolean;
   /** A turn has ended, so what it left can be compressed. */
   seals: boolean;
@@ -44,11 +47,15 @@ interface Parts {
 }
 
 export function prepareCommit({ link, journal, memos, settings, headroom }: Parts, change: Change): Commit {
-  const { before, after, entries, isNewWork } = change;
+  const { entries, isNewWork } = change;
+  const { before, after } = change.diff;
   const { conversationId } = before;
-  const records = changedRecords(change);
-  const sealed = change.seals ? seal(memos, change, records) : undefined;
-  const request = encode(link, change, records, sealed);
+  const records = changedRecords(change.diff);
+  // From here on, the memo hears of others' writes.
+  const memo = memos.use(conversationId, before, (each) => each);
+  const sealed = change.seals ? seal(memo, change, records) : undefined;
+  const request = encode(link, change, records, change.isRecalled ? expectedOf(memo, before) : [], sealed);
+  const sentAt = performance.now();
   let mayHaveLanded = false;
 
   return async () => {
@@ -64,47 +71,57 @@ export function prepareCommit({ link, journal, memos, settings, headroom }: Part
       (await journal.operationAt(conversationId, before.version)) === operationOf(entries[0]?.text ?? '');
     if (outcome !== 'stored' && !isReplay) return false;
 
-    memos.use(conversationId, after, (memo) => {
-      if (memo.version > after.version) return;
-      if (memo.version !== before.version) memo.records.clear();
+    if (memos.peek(conversationId) !== memo || memo.version > after.version) return true;
+    return memos.use(conversationId, after, () => {
+      if (memo.version < before.version) memo.records.clear();
       memo.version = after.version;
-      for (const [name, stored] of records) memo.records.set(name, stored);
-      for (const stored of sealed?.entries ?? []) stored.isSealed = true;
+      memo.written = { state: after, sentAt };
+      records.forEach((stored, name) => memo.records.set(name, stored));
+      if (sealed) for (const stored of sealed.entries) stored.isSealed = true;
       memo.add(entries);
+      return true;
     });
-    return true;
   };
 }
 
-function changedRecords({ before, after }: Change): Map<string, StoredRecord> {
+const valueOf = (stored: StoredRecord | undefined) =>
+  stored?.block === undefined ? (stored?.text ?? '') : String(stored.block);
+
+/** Names and values, with '' for a field that has to be absent. */
+function expectedOf(memo: Memo, state: ConversationState): string[] {
+  const expected = [field.damaged, ''];
+  const expect = (name: string) => expected.push(name, valueOf(memo.records.get(name)));
+  expect(field.conversation);
+  state.turns.forEach((_, turnId) => expect(field.turn(turnId)));
+  state.calls.forEach((_, callId) => expect(field.call(callId)));
+  return expected;
+}
+
+function changedRecords({ before, after, turns, calls }: Diff): Map<string, StoredRecord> {
   const records = new Map<string, StoredRecord>();
   const add = (name: string, record: unknown) =>
     records.set(name, { record, text: JSON.stringify(record), block: undefined });
   if (after.conversation !== before.conversation) add(field.conversation, after.conversation);
-  for (const [turnId, turn] of after.turns)
-    if (turn !== before.turns.get(turnId)) add(field.turn(turnId), turn);
-  for (const [callId, call] of after.calls)
-    if (call !== before.calls.get(callId)) add(field.call(callId), call);
+  for (const { id, is } of turns) add(field.turn(id), is);
+  for (const { id, is } of calls) add(field.call(id), is);
   return records;
 }
 
-const charsOf = (items: Iterable<{ text: string }>) => {
+const charsOf = (items: { text: string }[]) => {
   let chars = 0;
   for (const { text } of items) chars += text.length;
   return chars;
 };
 
 /** Compresses the entries since the last block, and the records that are out of use, as far as this process has them. */
-function seal(memos: Memos, change: Change, records: Map<string, StoredRecord>) {
-  const { before, after } = change;
-  const known = memos.peek(before.conversationId);
-  const memo =
-    known?.incarnation === before.incarnation && known.version === before.version ? known : undefined;
+function seal(known: Memo, change: Change, records: Map<string, StoredRecord>) {
+  const { before, after } = change.diff;
+  const memo = known.version === before.version ? known : undefined;
   const all = (memo?.unsealed(before.version) ?? []).concat(change.entries);
   const entries = charsOf(all) <= BLOCK_CHARS ? all : change.entries;
   const from = after.version - entries.length;
 
-  const inUse = new Set(fieldsOf(change.workingSet));
+  const inUse = new Set(change.workingSet && fieldsOf(change.workingSet));
   if (inUse.size > 0) inUse.add(field.conversation);
   const done = [...new Map([...(memo?.records ?? []), ...records])].filter(
     ([name, { block }]) => block === undefined && !inUse.has(name),
@@ -122,13 +139,19 @@ function encode(
   { keys }: Link,
   change: Change,
   records: Map<string, StoredRecord>,
+  expected: string[],
   sealed: ReturnType<typeof seal>,
 ): ScriptRequest {
-  const { before, after, entries, validUntil } = change;
+  const { entries, validUntil } = change;
+  const { before, after } = change.diff;
   const { partition, records: recordsKey, journal } = keys.conversation(before.conversationId);
-  const fields = [field.head, encodeHead(after), field.workingSet, fieldsOf(change.workingSet).join(' ')];
-  for (const [name, { text, block }] of records)
-    fields.push(name, block === undefined ? text : String(block));
+  const fields = [field.head, encodeHead(after)];
+  if (change.workingSet) fields.push(field.workingSet, fieldsOf(change.workingSet).join(' '));
+  let chars = 0;
+  records.forEach((stored, name) => {
+    fields.push(name, valueOf(stored));
+    chars += stored.text.length;
+  });
   const indexes = encodeIndexChanges(keys, partition, change.indexes);
   return {
     partition,
@@ -142,6 +165,7 @@ function encode(
     args: [
       encodeHead(before),
       before.version,
+      expected,
       change.settings.id,
       validUntil === Infinity ? 0 : validUntil,
       sealed ? [] : entries.map(({ text }) => text),
@@ -151,7 +175,7 @@ function encode(
       change.wakeups.join(' '),
     ],
     binary: sealed && { value: sealed.block, args: [sealed.from, sealed.entries.length] },
-    chars: charsOf(entries) + charsOf(records.values()),
+    chars: chars + charsOf(entries),
     isDurable: true,
   };
 }

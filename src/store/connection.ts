@@ -154,6 +154,18 @@ export async function unlessBlocked<Reply>(reply: Promise<Reply>): Promise<Reply
   }
 }
 
+function connectToUrl(url: string): Redis {
+  try {
+    return new Redis(url, overrides);
+  } catch {
+    // The parser's own error holds the URL, password and all.
+    throw new KeeperError(
+      'invalid_input',
+      'options.redis or REDIS_URL: Expected redis://user:password@host:port, with the password percent-encoded.',
+    );
+  }
+}
+
 function connect(source: RedisSource): RedisClient {
   const options = typeof source === 'string' ? {} : 'duplicate' in source ? source.options : source;
   if (options.keyPrefix) {
@@ -162,7 +174,7 @@ function connect(source: RedisSource): RedisClient {
       'options.redis: BullMQ does not work with a keyPrefix. Remove it, and set options.namespace.',
     );
   }
-  if (typeof source === 'string') return new Redis(source, overrides);
+  if (typeof source === 'string') return connectToUrl(source);
   if (!('duplicate' in source)) return new Redis({ ...source, ...overrides });
   if (!isCluster(source)) return source.duplicate(overrides);
   const { retryStrategy: _, enableOfflineQueue, ...perNode } = overrides;

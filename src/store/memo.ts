@@ -1,7 +1,8 @@
 import type { Entry } from '../domain/facts.ts';
-import type { Spans } from '../domain/records.ts';
+import type { ConversationState, Spans } from '../domain/records.ts';
 import type { Head, StoredEntry } from './codec.ts';
 import type { Connection } from './connection.ts';
+import { topic } from './wakeups.ts';
 
 /** A record beside its text. */
 export interface StoredRecord {
@@ -17,13 +18,17 @@ const CHARS_PER_MEMO = 4 * 1024 * 1024;
 
 /**
  * What this process has lately read or written of one incarnation of a conversation. Entries never change, so
- * those here are not read again. Records are always read, and are only spared their parsing.
+ * those here are not read again. Records here spare their parsing, or are a guess that a commit checks.
  */
 export class Memo {
   readonly incarnation: string;
   /** Its `records` are as of this version. */
   version = 0;
   records = new Map<string, StoredRecord>();
+  /** What this process's latest commit left, and when it was sent, by performance.now. */
+  written: { state: ConversationState; sentAt: number } | undefined;
+  /** The latest version that a wakeup has told of. */
+  heard = 0;
   /** One stretch of the journal, without a gap. */
   #entries: StoredEntry[] = [];
   #entryChars = 0;
@@ -87,7 +92,7 @@ export class Memo {
 /** For each of two generations. */
 const GENERATION_CHARS = 4 * 1024 * 1024;
 
-/** The memos of the conversations that were used last. */
+/** The memos of the conversations that were used last, by their wakeups' topic. */
 export class Memos {
   readonly #connection: Connection;
   #epoch: number;
@@ -107,7 +112,7 @@ export class Memos {
       this.#young.clear();
       this.#old.clear();
     }
-    return this.#young.get(conversationId) ?? this.#old.get(conversationId);
+    return this.#find(topic.conversation(conversationId));
   }
 
   /** Lets `change` read and add to a conversation's memo. */
@@ -118,10 +123,10 @@ export class Memos {
   ): Result {
     const known = this.peek(conversationId);
     const memo = known?.incarnation === incarnation ? known : new Memo(incarnation);
-    const isCounted = this.#young.get(conversationId) === memo;
+    const isCounted = this.#young.get(topic.conversation(conversationId)) === memo;
     const counted = isCounted ? memo.chars : 0;
     const result = change(memo);
-    if (!isCounted) this.#young.set(conversationId, memo);
+    if (!isCounted) this.#young.set(topic.conversation(conversationId), memo);
     this.#youngChars += memo.chars - counted;
     if (this.#youngChars > GENERATION_CHARS) {
       [this.#old, this.#young, this.#youngChars] = [this.#young, new Map(), 0];
@@ -129,8 +134,24 @@ export class Memos {
     return result;
   }
 
+  /** The state that this process last wrote, unless a later one is known of. */
+  written(conversationId: string): Memo['written'] {
+    const memo = this.peek(conversationId);
+    const version = memo?.written?.state.version;
+    return memo && version === memo.version && version >= memo.heard ? memo.written : undefined;
+  }
+
+  hear(about: string, version: number): void {
+    const memo = this.#find(about);
+    if (memo && !(version <= memo.heard)) memo.heard = version;
+  }
+
+  #find(about: string): Memo | undefined {
+    return this.#young.get(about) ?? this.#old.get(about);
+  }
+
   forget(conversationId: string): void {
-    this.#young.delete(conversationId);
-    this.#old.delete(conversationId);
+    this.#young.delete(topic.conversation(conversationId));
+    this.#old.delete(topic.conversation(conversationId));
   }
 }

@@ -93,6 +93,8 @@ export class Records {
       headText === undefined ? { incarnation: uniqueId(), version: 0, updatedAt: 0 } : decodeHead(headText);
     if (!head) throw unreadable(field.head);
 
+    // Its keys may have been restored from a backup, and its journal go another way from there.
+    if (head.version < (this.#memos.peek(conversationId)?.version ?? 0)) this.#memos.forget(conversationId);
     const known = memo && this.#memos.peek(conversationId);
     const earlier = known?.incarnation === head.incarnation ? known.records : undefined;
     const found = new Map<string, StoredRecord>();

@@ -91,7 +91,9 @@ function assemble(
   const records = new Records(link, reader, journal, memos);
   const settings = settingsOn(link);
   const headroom = new Headroom(connection);
-  const wakeups = new Wakeups(connection, keys.named('wakeups'));
+  const wakeups = new Wakeups(connection, keys.named('wakeups'), (about, version) =>
+    memos.hear(about, version),
+  );
   // BullMQ's locks must not queue up behind a WAIT.
   const queueConnection = replicas.writes > 0 ? connection.another() : connection;
   const committing = { link, journal, memos, settings, headroom };
@@ -102,6 +104,7 @@ function assemble(
     clock,
     journal,
     records,
+    memos,
     settings,
     headroom,
     wakeups,

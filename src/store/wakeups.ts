@@ -18,7 +18,9 @@ export const topic = {
   notices: (subscription: string) => `#notices:${escapeId(subscription)}`,
 };
 
-export const encodeWakeup = (wakeup: Wakeup, about: string) => wakeup[0] + about;
+/** `version` is that of the conversation once the write is stored. No topic holds an '@'. */
+export const encodeWakeup = (wakeup: Wakeup, about: string, version?: number) =>
+  version === undefined ? wakeup[0] + about : `${wakeup[0]}${about}@${version}`;
 
 /** For those who watch everyone's inbox, and those who watch this tenant's. */
 export function inboxWakeups(tenant: string | undefined): string[] {
@@ -30,6 +32,9 @@ export function inboxWakeups(tenant: string | undefined): string[] {
 /** A subscriber sends nothing, so without a ping it would never notice a connection that died silently. */
 const PING_EVERY_MS = 5000;
 const RETRY_WHEN_FULL_MS = 200;
+
+/** Hears of every write to the namespace. A version of Infinity is a change that no commit made. */
+type OnWrite = (about: string, version: number) => void;
 
 class Listeners<Message> {
   readonly byName = new Map<string, Set<(message: Message) => void>>();
@@ -53,6 +58,7 @@ export class Wakeups {
   steadySince = Infinity;
   readonly #origin: Connection;
   readonly #channel: string;
+  readonly #onWrite: OnWrite;
   readonly #topics = new Listeners<Wakeup>();
   readonly #channels = new Listeners<string>();
   #connection: Connection | undefined;
@@ -60,7 +66,8 @@ export class Wakeups {
   #pinger: NodeJS.Timeout | undefined;
   #retry: NodeJS.Timeout | undefined;
 
-  constructor(origin: Connection, channel: string) {
+  constructor(origin: Connection, channel: string, onWrite: OnWrite) {
+    this.#onWrite = onWrite;
     this.#origin = origin;
     this.#channel = channel;
   }
@@ -98,10 +105,7 @@ export class Wakeups {
     // A closed origin refuses the request, where a new connection would outlive the keeper.
     const connection = this.#origin.isClosed ? this.#origin : (this.#connection ??= this.#open());
     this.#subscribed = this.#ask(connection, [this.#channel, ...this.#channels.byName.keys()]);
-    this.#subscribed.then(
-      () => (this.steadySince = Math.min(this.steadySince, performance.now())),
-      () => (this.#subscribed = undefined),
-    );
+    this.#subscribed.catch(() => (this.#subscribed = undefined));
     return this.#subscribed;
   }
 
@@ -109,8 +113,10 @@ export class Wakeups {
   async #ask(connection: Connection, channels: string[]): Promise<void> {
     try {
       await connection.request((redis) => redis.subscribe(...channels));
+      if (channels[0] === this.#channel) this.steadySince = Math.min(this.steadySince, performance.now());
     } catch (error) {
       if (!hasCode(error, 'full')) throw error;
+      this.steadySince = Infinity;
       clearTimeout(this.#retry);
       this.#retry = setTimeout(() => this.#resubscribe(), RETRY_WHEN_FULL_MS);
     }
@@ -121,8 +127,12 @@ export class Wakeups {
     const { redis } = connection;
     redis.on('message', (channel: string, message: string) => {
       if (channel !== this.#channel) return this.#channels.tell(channel, message);
-      for (const word of message.split(' '))
-        this.#topics.tell(word.slice(1), BY_INITIAL[word.charAt(0)] ?? 'gap');
+      for (const word of message.split(' ')) {
+        const at = word.lastIndexOf('@');
+        const about = word.slice(1, at < 0 ? undefined : at);
+        if (!about.startsWith('#')) this.#onWrite(about, at < 0 ? Infinity : Number(word.slice(at + 1)));
+        this.#topics.tell(about, BY_INITIAL[word.charAt(0)] ?? 'gap');
+      }
     });
     redis.on('ready', () => this.#resubscribe());
     redis.on('close', () => {

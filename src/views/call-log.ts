@@ -95,7 +95,8 @@ export class CallLog {
       case 'call.expired':
       case 'call.revoked':
       case 'call.cancelled':
-        this.#reason = `${fact.reason} ${this.#latestDoubt}`.trim();
+        this.#reason =
+          fact.type === 'call.conflict' ? fact.reason : `${fact.reason} ${this.#latestDoubt}`.trim();
         if (fact.type === 'call.revoked' && fact.by !== undefined)
           this.#settledBy = { by: fact.by, how: 'revoked' };
         break;

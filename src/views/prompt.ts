@@ -1,4 +1,4 @@
-import { cutToBytes, isJsonObject, type Json } from '../domain/json.ts';
+import { copyJsonWith, cutToBytes, isJsonObject, type Json } from '../domain/json.ts';
 import type { Limits } from '../domain/limits.ts';
 import { isBlankText, type Message, type ToolResultPart } from '../domain/messages.ts';
 import { cutOutput } from '../domain/output.ts';
@@ -88,7 +88,7 @@ function brief(text: string, maxBytes: number): string {
 }
 
 function acceptable(message: Message): Message {
-  const copy = wellFormedCopy(message);
+  const copy = copyJsonWith(message, wellFormed);
   if (copy.role === 'user') copy.parts = copy.parts.filter((part) => !isBlankText(part));
   for (const part of copy.parts) {
     if (part.type === 'tool-call' && !isJsonObject(part.input)) part.input = {};
@@ -97,12 +97,4 @@ function acceptable(message: Message): Message {
 }
 
 /** Half an emoji is not valid UTF-8, and providers refuse the whole request for one. */
-function wellFormedCopy<Value>(value: Value): Value {
-  if (typeof value === 'string') return value.toWellFormed() as Value;
-  if (typeof value !== 'object' || value === null) return value;
-  if (Array.isArray(value)) return value.map(wellFormedCopy) as Value;
-  const entries = Object.entries(value).filter(([, item]) => item !== undefined);
-  return Object.fromEntries(
-    entries.map(([key, item]) => [key.toWellFormed(), wellFormedCopy(item)]),
-  ) as Value;
-}
+const wellFormed = (text: string) => text.toWellFormed();

@@ -6,7 +6,7 @@ export interface Reach {
   /** How many ended turns are wanted, of those submitted before the entry `before`. */
   turns: number;
   before: number;
-  /** Nothing before this entry is wanted. */
+  /** No turn before this entry is wanted. */
   floor: number;
 }
 
@@ -24,13 +24,16 @@ export async function recentTranscript(
 ): Promise<Transcript> {
   let entries = newest;
   let from = before;
-  for (let stride = (turns + 1) * ENTRIES_PER_TURN; ; stride *= 2) {
+  let stride = Math.min(turns * ENTRIES_PER_TURN, Math.max(before - floor, 0)) + ENTRIES_PER_TURN;
+  for (; ; stride *= 2) {
     const to = from;
-    from = Math.min(Math.max(floor, to - stride), to);
+    from = Math.max(to - stride, 0);
     if (from < to) entries = (await read([[from, to]])).concat(entries);
     const transcript = new Transcript(conversationId, entries, from);
+    if (from === 0) return transcript;
     // With one turn more than is wanted, all that the wanted ones replaced is there too.
-    if (from <= floor || transcript.history(before).length > turns) return transcript;
+    const found = transcript.history(before);
+    if (found.length > turns || (found[0]?.position ?? Infinity) < floor) return transcript;
   }
 }
 

@@ -10,7 +10,7 @@ const GRACE_MS = 1500;
 
 /** Watches the other workers of these agents, and calls `onDeath` when one's connection has been gone too long. */
 export function keepLookout(
-  { roster, wakeups }: Store,
+  { roster, wakeups, headroom }: Store,
   self: { id: string; agents: string[] },
   stop: AbortSignal,
   onDeath: (workerId: string) => Promise<unknown>,
@@ -29,6 +29,8 @@ export function keepLookout(
       else if (since === 'dead') continue;
       else if (askedAt - since < ABSENT_FOR_MS || askedAt - wakeups.steadySince < GRACE_MS)
         others.set(id, since);
+      // A full Redis may have refused the subscription.
+      else if ((await headroom.read()).isFull) others.set(id, undefined);
       else await onDeath(id).then(() => others.set(id, 'dead'));
     }
   }

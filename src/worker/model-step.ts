@@ -42,7 +42,7 @@ async function streamStep(scope: Scope, step: number, span: Span): Promise<void>
     const toolbox = await scope.toolbox();
     const request = await requestFor(scope, toolbox, step, controller.signal);
     const reader = new StepReader(scope, toolbox, live);
-    if (scope.pace.isThrottled) await waitForSlot(scope);
+    if (scope.agent.mayWaitBeforeStep) await waitForGo(scope);
     startedAt = performance.now();
     const isWhole = !scope.isStopping() && (await readStream(scope, request, reader, store));
     if (isWhole) scope.pace.stepEnded();
@@ -60,13 +60,13 @@ async function streamStep(scope: Scope, step: number, span: Span): Promise<void>
   await Promise.all(stored).finally(() => live.drop());
 }
 
-async function waitForSlot(scope: Scope): Promise<void> {
+async function waitForGo(scope: Scope): Promise<void> {
   const { services, pace, priority, agent } = scope;
   const stopped = new AbortController();
   const forget = scope.onStop(() => stopped.abort());
   try {
-    await pace.nextSlot(priority, stopped.signal);
-    // The wait may have been long.
+    if (agent.throttle) await pace.nextSlot(priority, stopped.signal);
+    // The step's start was stored some time ago.
     if ((await services.store.settings.reload(0)).paused.has(agent.name)) scope.handOver();
   } catch {
     // An error of the store spends no attempt of the model's.

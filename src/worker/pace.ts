@@ -6,6 +6,7 @@ import type { Services } from '../engine/actor.ts';
 
 /** Approved calls wait behind a hold too, and a longer limit may be one tenant's alone. */
 const LONGEST_HOLD_MS = 60_000;
+const MOST_BOOKED = 32;
 
 /** How fast one worker sends one agent's steps to its provider. */
 export class Pace {
@@ -13,6 +14,7 @@ export class Pace {
   readonly #agent: string;
   readonly #throttle: Throttle | undefined;
   #runs = 0;
+  #booked = 0;
   /** How many runs may be under way before low-priority ones are held back. A rate limit halves it. */
   #window = Infinity;
   #halvedAt = -Infinity;
@@ -35,17 +37,15 @@ export class Pace {
     void run.then(() => this.#runs--);
   }
 
-  get isThrottled(): boolean {
-    return this.#throttle !== undefined;
-  }
-
   /** Resolves when the step may start, or on `stop`. A normal step books the next slot; a low one takes a free one. */
   async nextSlot(priority: Priority, stop: AbortSignal): Promise<void> {
     if (priority === 'normal') {
       const waitMs = await this.#takeSlot(true);
       if (waitMs === 0) return;
-      this.#holdQueue(waitMs);
+      // So that a backlog does not fill the worker with steps that only wait.
+      if (++this.#booked >= MOST_BOOKED) this.#holdQueue(waitMs / 2);
       await pause(waitMs, stop);
+      this.#booked--;
       return;
     }
     const mine = this.#line.then(() => this.#takeFreeSlot(stop));
@@ -85,6 +85,6 @@ export class Pace {
 
   /** If this fails, more steps meet the limit, and wait as this one does. */
   #holdQueue(ms: number): void {
-    this.#services.jobs.hold(this.#agent, Math.min(ms, LONGEST_HOLD_MS)).catch(() => {});
+    this.#services.jobs.hold(this.#agent, Math.min(Math.ceil(ms), LONGEST_HOLD_MS)).catch(() => {});
   }
 }

@@ -90,7 +90,8 @@ export class Run implements Started {
     const take = await this.#apply(actor, { type: 'take', turnId, runId, jobId, maxSteps });
     if (!tookRun(take, this.#ref)) return;
     this.#incarnation = take.state.incarnation;
-    await this.#work(this.#scope(actor, await this.#readTranscript(take)));
+    const floor = historyFromOf(take.state, take.state.turns.get(turnId) as TurnRecord);
+    await this.#work(this.#scope(actor, await this.#readTranscript(take, floor), floor));
     if (this.#failure) throw this.#failure.error;
     if (this.#heldTurn())
       await this.#apply(actor, { type: 'report', turnId, runId, event: { type: 'handOver' } });
@@ -137,11 +138,11 @@ export class Run implements Started {
   }
 
   /** Reads the turn, and as much of what came before as its model is shown. */
-  async #readTranscript({ state, entries }: Applied): Promise<Transcript> {
+  async #readTranscript({ state, entries }: Applied, floor: number): Promise<Transcript> {
     const turn = state.turns.get(this.#ref.turnId) as TurnRecord;
     const before = turn.spans[0]?.[0] ?? 0;
     const own = await this.#read([[before, state.version - entries.length]]);
-    const reach = { turns: this.#settings.agent.historyTurns, before, floor: historyFromOf(state, turn) };
+    const reach = { turns: this.#settings.agent.historyTurns, before, floor };
     return (this.#transcript = await recentTranscript(
       state.conversationId,
       this.#read,
@@ -220,7 +221,7 @@ export class Run implements Started {
     return actor.apply(command, () => !this.#isStopping);
   }
 
-  #scope(actor: Actor, transcript: Transcript): Scope {
+  #scope(actor: Actor, transcript: Transcript, floor: number): Scope {
     const { conversationId, turnId, runId } = this.#ref;
     const { engine, agent, pace, holdsReceipts } = this.#settings;
     const turn = transcript.turn(turnId);
@@ -235,7 +236,10 @@ export class Run implements Started {
       incarnation: this.#incarnation,
       priority: this.#turn?.context.priority ?? 'normal',
       handOver: () => this.handOver(),
-      history: () => lastOf(transcript.history(turn.position), agent.historyTurns),
+      history: () =>
+        lastOf(transcript.history(turn.position), agent.historyTurns).filter(
+          ({ position }) => position >= floor,
+        ),
       toolbox() {
         if (typeof toolbox !== 'function') return Promise.resolve(toolbox);
         asked ??= askAgent(scope, 'tools', () => toolbox(copyJson(turn.context)));

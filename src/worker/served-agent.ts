@@ -12,6 +12,8 @@ export interface ServedAgent extends Pick<Agent, 'model' | 'instructions' | 'pre
   name: string;
   toolbox: Toolbox | ((turn: TurnContext) => Promise<Toolbox>);
   output: { parser: z.ZodType; schema: Json } | undefined;
+  /** For its throttle, or for functions of its own. */
+  mayWaitBeforeStep: boolean;
   maxSteps: number;
   historyTurns: number;
   idleTimeoutMs: number;
@@ -28,6 +30,9 @@ export function serve(name: string, agent: Agent): ServedAgent {
     throttle,
     toolbox: toolboxFor(agent),
     output: output && { parser: output, schema: jsonSchemaOf(output) },
+    mayWaitBeforeStep:
+      throttle !== undefined ||
+      [instructions, agent.tools, prepare].some((each) => typeof each === 'function'),
     maxSteps: agent.maxSteps ?? 50,
     historyTurns: agent.historyTurns ?? Infinity,
     idleTimeoutMs: agent.idleTimeoutMs ?? 5 * 60_000,

@@ -38,12 +38,12 @@ export async function importConversation(core: Core, conversation: unknown): Pro
       return false;
     throw new KeeperError(
       'turn_conflict',
-      `Conversation ${quote(conversationId)} is here already, with other content. Delete it first, or import under another conversationId.`,
+      `Conversation ${quote(conversationId)} is here already, with other content. To replace it, delete it first.`,
     );
   }
 }
 
-const formatSchema = z.object({ format: z.number() });
+const formatSchema = z.object({ format: z.coerce.number() });
 
 async function arrive({ store, schemas, engine }: Core, conversation: Json) {
   const { limits } = engine.services;

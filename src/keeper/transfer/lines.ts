@@ -102,6 +102,12 @@ export async function importLines(core: Core, source: Chunks, options?: unknown)
   }
 
   for await (const lines of batchesOf(linesOf(source, limits.importBytes))) {
+    if (lines[0]?.number === 1 && /^\ufeff?[[{]\s*$/.test(String(lines[0].bytes))) {
+      throw new KeeperError(
+        'invalid_input',
+        "Line 1 begins one JSON document of many lines. Put each conversation on a line, as `jq -c '.[]'` does for an array.",
+      );
+    }
     const failure = (await Promise.allSettled(lines.map(importLine))).find(
       (each) => each.status === 'rejected',
     );
@@ -134,7 +140,7 @@ function jsonIn(bytes: Uint8Array): unknown {
 interface Line {
   number: number;
   /** Left out if there are too many. */
-  bytes: Uint8Array | undefined;
+  bytes: Buffer | undefined;
 }
 
 const NEWLINE = 0x0a;

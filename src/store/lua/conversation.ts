@@ -56,12 +56,15 @@ end
 
 -- Keys: records, journal, settings, counts, then one sorted set for each of the changes.
 -- Gives 'stored', 'lost_race', 'too_late', 'new_settings' or 'corrupt'. All is checked before the first write.
-local function serve(keys, head, version, settingsId, validUntil, entries, fields, changes, amounts, wakeup, sealed)
+local function serve(keys, head, version, expected, settingsId, validUntil, entries, fields, changes, amounts, wakeup, sealed)
   local records, journal, settings = keys[1], keys[2], keys[3]
   local found, length = try('HGET', records, 'head'), try('LLEN', journal)
   if failed(found) or failed(length) or not areSound(keys, 4, changes) then return 'corrupt' end
   if (found or '') ~= head then return 'lost_race' end
   if length ~= version then return 'corrupt' end
+  for at = 1, #expected, 2 do
+    if (call('HGET', records, expected[at]) or '') ~= expected[at + 1] then return 'lost_race' end
+  end
   if validUntil > 0 and now >= validUntil then return 'too_late' end
   settingsIds[settings] = settingsIds[settings] or try('HGET', settings, 'id') or ''
   if settingsIds[settings] ~= settingsId then return 'new_settings' end

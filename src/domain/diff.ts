@@ -1,4 +1,4 @@
-import type { CallRecord, ConversationState, TurnRecord } from '../domain/records.ts';
+import type { CallRecord, ConversationState, TurnRecord } from './records.ts';
 
 export interface Changed<Item> {
   id: string;
