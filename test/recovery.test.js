@@ -1,4 +1,5 @@
 import { describe, expect } from 'vitest';
+import { scripted } from './support/model.js';
 import { by, test } from './support/desk.js';
 import { eventsUntil, gate, never, shownText } from './support/signals.js';
 

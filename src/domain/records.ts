@@ -157,12 +157,12 @@ export interface ConversationState {
 export type Wait =
   { on: 'turn'; turnId: string } | { on: 'retry'; at: number } | { on: 'worker' | 'people' | 'stop' };
 
-// The records' schemas have checked that there is a status.
-
-export function callStatusOf(call: CallRecord): CallStatus {
-  return statusIn(callStatuses, call.value) as CallStatus;
+/** For a record whose schema has checked that there is one. A machine has few states, so each is looked at once. */
+function statusReader<Status extends string>(statuses: readonly Status[]) {
+  const known = new Map<string, Status>();
+  return ({ value }: { value: string }) =>
+    known.get(value) ?? (known.set(value, statusIn(statuses, value) as Status).get(value) as Status);
 }
 
-export function turnStatusOf(turn: TurnRecord): TurnStatus {
-  return statusIn(turnStatuses, turn.value) as TurnStatus;
-}
+export const callStatusOf: (call: CallRecord) => CallStatus = statusReader(callStatuses);
+export const turnStatusOf: (turn: TurnRecord) => TurnStatus = statusReader(turnStatuses);

@@ -56,7 +56,7 @@ export async function projectTurn(services: Services, present: Present, turnId: 
   const { conversationId, incarnation } = present.state;
   const turn = turnIn(present, turnId);
   const transcript = new Transcript(conversationId, await entriesIn(store, present, turn.spans));
-  const view = copyJson(transcript.turn(turnId).view(turnStatusOf(turn), incarnation));
+  const view = transcript.turn(turnId).view(turnStatusOf(turn), incarnation);
   const wait = waitOf(present.state, turn, store.clock.now());
   if (!wait) return view;
   // Not knowing this is no reason to fail a write that has been stored.
@@ -116,7 +116,7 @@ async function foldCall(store: Store, present: Present, callId: string) {
     tenant: conversation?.context.tenant,
     hasEnded: hasEnded(turn) && (turn.spans.at(-1)?.[1] ?? 0) <= (present.until ?? Infinity),
   };
-  return { view: copyJson(log.view(owner)), proposal: log.proposal, schemaHash: call.context.schemaHash };
+  return { view: log.view(owner), proposal: log.proposal, schemaHash: call.context.schemaHash };
 }
 
 /** As of its entry. */
@@ -135,7 +135,7 @@ export async function projectNotice(store: Store, ref: NoticeRef): Promise<Notic
     await entriesIn(store, present, turnIn(present, turnId).spans),
   ).turn(turnId);
   const status = log.ending?.type.slice('turn.'.length) as TurnStatus;
-  return { id, type, turn: copyJson(log.view(status, incarnation)) };
+  return { id, type, turn: log.view(status, incarnation) };
 }
 
 /** Reads only what the caller does not already hold. */

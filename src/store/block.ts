@@ -11,7 +11,8 @@ export interface Block {
 /** More would hold up the event loop, and its payloads dwarf what is saved on the rest. */
 export const BLOCK_CHARS = 256 * 1024;
 
-const options = { dictionary: Buffer.from(DICTIONARY), memLevel: 5, chunkSize: 2048 };
+// Setting up zlib's default tables would cost more than compressing a turn.
+const options = { dictionary: Buffer.from(DICTIONARY), windowBits: 13, memLevel: 4, chunkSize: 2048 };
 
 // A block is lines of text: JSON holds no line break, and a field's name no space.
 

@@ -1,5 +1,5 @@
 import type { CallFact, FactOf } from '../domain/facts.ts';
-import type { Json } from '../domain/json.ts';
+import { copyJson, type Json } from '../domain/json.ts';
 import type { ToolResultPart } from '../domain/messages.ts';
 import type { StoredOutput } from '../domain/output.ts';
 import type { TurnContext } from '../domain/refs.ts';
@@ -150,12 +150,12 @@ export class CallLog {
       tenant,
       requester,
       requestedAt: isoTime(this.#proposedAt),
-      rule: this.#rule,
+      rule: copyJson(this.#rule),
       wasAsked: this.#wasAsked,
       expiresAt: isTimed && this.#deadlineMs !== undefined ? isoTime(this.#deadlineMs) : undefined,
-      input: this.input,
+      input: copyJson(this.input),
       inputHash: (this.#edit ?? this.proposal).inputHash,
-      originalInput: this.#edit && this.proposal.input,
+      originalInput: this.#edit && copyJson(this.proposal.input),
       evidence: this.#evidence(hasEnded),
       decisions: this.#decisions,
       settledBy: this.#isInDoubt ? undefined : this.#settledBy,
@@ -166,10 +166,10 @@ export class CallLog {
         attempt,
         from,
         outcome: result.outcome,
-        ...(result.outcome === 'succeeded' ? { output: result.output } : { error: result.error }),
+        ...(result.outcome === 'succeeded' ? { output: copyJson(result.output) } : { error: result.error }),
         at: isoTime(at),
       })),
-      output: this.output?.output,
+      output: copyJson(this.output?.output),
       error: hasError ? this.#reason : undefined,
     };
   }

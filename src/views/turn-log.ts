@@ -1,6 +1,7 @@
 import type { EarlierCall } from '../domain/approval.ts';
 import { corruptRecord, quote } from '../domain/errors.ts';
 import type { Entry, Fact, FactOf } from '../domain/facts.ts';
+import { copyJson } from '../domain/json.ts';
 import {
   type AssistantPart,
   type ContentPart,
@@ -105,6 +106,7 @@ export class TurnLog {
     return messages;
   }
 
+  /** Its payloads are copies, since the facts are shared with the process's runs. */
   view(status: TurnStatus, incarnation: string): Turn {
     const { conversationId, turnId, requester, tenant } = this.context;
     const { agent, replaces } = this.#submitted;
@@ -123,10 +125,10 @@ export class TurnLog {
       replaces,
       status,
       text: texts.map((part) => (part.type === 'text' ? part.text : '')).join(''),
-      output: step?.end?.output,
+      output: copyJson(step?.end?.output),
       finishReason: step?.end?.finishReason,
       calls: [...this.calls.values()].map((call) => call.view(owner)),
-      messages: this.messages(),
+      messages: copyJson(this.messages()),
       usage: { inputTokens: used('inputTokens'), outputTokens: used('outputTokens') },
       error:
         this.ending?.type === 'turn.failed'

@@ -86,8 +86,13 @@ async function requestFor(
   const { instructions, prepare } = agent;
   const context = () => copyJson(turn.context);
   const messages = promptFor(scope.history(), turn, services.limits);
+  const { conversationId, turnId, requester, tenant } = turn.context;
   return {
-    ...context(),
+    conversationId,
+    turnId,
+    context: copyJson(turn.context.context),
+    requester,
+    tenant,
     instructions:
       typeof instructions === 'function'
         ? await askAgent(scope, 'instructions', () => instructions(context()))

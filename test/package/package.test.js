@@ -126,6 +126,14 @@ describe.concurrent.for([
     expect(await printedBy('example.js', await ownRedis())).toBe(PRINTED);
   });
 
+  test("the README's example type-checks, and a misuse does not", async () => {
+    write('example.ts', example);
+    write('misuse.ts', example.replace('({ order })', '({ oder })'));
+    const { stdout } = await typeCheck('example.ts', 'misuse.ts');
+    expect(stdout).toMatch(/^misuse.ts.*'oder' does not exist/m);
+    expect(stdout).not.toMatch(/^(?!misuse)\S/m);
+  });
+
   // The rest depends on the files alone, which are the same both ways.
   if (spec !== tarball) return;
 
