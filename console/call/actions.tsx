@@ -1,8 +1,9 @@
 import { Check, CheckCheck, Pencil } from 'lucide-react';
-import { type ComponentType, type MouseEvent, type ReactNode, useState } from 'react';
+import { type ComponentType, type ReactNode, useState } from 'react';
 import type { Call } from '../../src/index.ts';
 import { useMe } from '../api/session.ts';
 import { Exact } from '../ui/exact.tsx';
+import { isSecondClick } from '../ui/steady.ts';
 import { ResolveSheet } from './doubt.tsx';
 import { EditSheet } from './edit-sheet.tsx';
 import { canApprove, canDecide, hasVoted } from './rights.ts';
@@ -63,8 +64,6 @@ export function Actions({ call, isBusy, approve, open }: Props) {
     );
   }
 
-  // The second half of a double click was meant for whatever was here before.
-  const approveOnce = ({ detail }: MouseEvent) => detail < 2 && approve();
   return (
     <Bar says={votesOn(call, me)}>
       {call.rule?.allowAlways && (
@@ -76,7 +75,12 @@ export function Actions({ call, isBusy, approve, open }: Props) {
         <Pencil /> Edit
       </button>
       {deny}
-      <button className="primary" aria-keyshortcuts="a" disabled={isBusy} onClick={approveOnce}>
+      <button
+        className="primary"
+        aria-keyshortcuts="a"
+        disabled={isBusy}
+        onClick={(event) => isSecondClick(event) || approve()}
+      >
         <Check /> Approve
       </button>
     </Bar>

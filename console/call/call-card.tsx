@@ -6,6 +6,7 @@ import { useWrite } from '../api/queries.ts';
 import { useMe } from '../api/session.ts';
 import { Exact } from '../ui/exact.tsx';
 import { Refusal } from '../ui/states.tsx';
+import { isSecondClick } from '../ui/steady.ts';
 import { Ago, TimeLeft } from '../ui/time.tsx';
 import { Value } from '../ui/value.tsx';
 import { inWords } from '../ui/words.ts';
@@ -86,6 +87,9 @@ export function CallCard({ call, aside, isLeaving = false, isGone }: Props) {
         {aside}
       </div>
       {isInDoubt(call) && <Evidence call={call} />}
+      {isOpen && (
+        <p className="note warn folded">Some details are folded away. Open them before you decide.</p>
+      )}
       <div className="call-bottom">
         {isOpen ? (
           <Actions call={call} isBusy={approving.isPending || isLeaving} approve={approve} open={open} />
@@ -96,7 +100,7 @@ export function CallCard({ call, aside, isLeaving = false, isGone }: Props) {
               <Exact text={outcome.text} />
             </p>
             {call.status === 'approved' && canDecide(call, me) && (
-              <button className="quiet" onClick={({ detail }) => detail < 2 && open(WithdrawSheet)}>
+              <button className="quiet" onClick={(event) => isSecondClick(event) || open(WithdrawSheet)}>
                 Withdraw
               </button>
             )}

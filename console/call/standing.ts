@@ -18,6 +18,8 @@ export function titleOf({ summary, input, toolName }: Pick<Call, 'summary' | 'in
 
 export const nameOf = (id: string, me: Person) => (id === me.id ? 'you' : id);
 
+export const speakerOf = (id: string | undefined, me: Person) => (id === me.id ? 'You' : (id ?? 'User'));
+
 function deciders({ decisions }: Call, approved: boolean, me: Person): string {
   return allOf(decisions.filter((each) => each.approved === approved).map(({ by }) => nameOf(by, me)));
 }

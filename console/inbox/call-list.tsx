@@ -1,7 +1,7 @@
 import { ArrowRight, CircleCheckBig, SearchX } from 'lucide-react';
 import { useEffect, useEffectEvent } from 'react';
 import type { Call } from '../../src/index.ts';
-import { callPath, type Query, turnPath } from '../api/http.ts';
+import { callPath, type Query } from '../api/http.ts';
 import { useIsVisible } from '../api/stream.ts';
 import { CallCard } from '../call/call-card.tsx';
 import { titleOf } from '../call/standing.ts';
@@ -59,8 +59,8 @@ export function CallList({ filter, newestFirst, showNewest, clearFilters }: Prop
         )}
       </div>
       <div className="cards" ref={holdSteady}>
-        {[...Map.groupBy(rows, ({ call }) => turnPath(call))].map(([turn, group]) => (
-          <div key={turn} className={group.length > 1 ? 'group' : undefined}>
+        {[...Map.groupBy(rows, ({ step }) => step)].map(([step, group]) => (
+          <div key={step} className={group.length > 1 ? 'group' : undefined}>
             {group.length > 1 && <Together calls={group.map(({ call }) => call)} />}
             {group.map((row) => (
               <CallCard key={callPath(row.call)} {...row} aside={<Excerpt call={row.call} />} />

@@ -2,11 +2,14 @@ import { useQuery } from '@tanstack/react-query';
 import { useCallback, useState } from 'react';
 import type { Call, Turn } from '../../src/index.ts';
 import { callPath, get, turnPath } from '../api/http.ts';
+import { useMe } from '../api/session.ts';
+import { speakerOf } from '../call/standing.ts';
 import { turnHref } from '../route.ts';
 import { openingOf } from '../ui/words.ts';
 
 /** What led to a call. It is read once it is near the screen, into a box whose height is fixed. */
 export function Excerpt({ call }: { call: Call }) {
+  const me = useMe();
   const [isNear, setNear] = useState(false);
   const whenNear = useCallback((element: HTMLElement | null) => {
     if (!element) return undefined;
@@ -35,7 +38,7 @@ export function Excerpt({ call }: { call: Call }) {
       {asked && (
         <p>
           <b>
-            <bdi>{call.requester ?? 'User'}</bdi>
+            <bdi>{speakerOf(call.requester, me)}</bdi>
           </b>{' '}
           <bdi>{asked}</bdi>
         </p>

@@ -1,7 +1,7 @@
 import { keepPreviousData, queryOptions, useQueries, useQuery } from '@tanstack/react-query';
 import { useState } from 'react';
 import type { Call } from '../../src/index.ts';
-import { callPath, get, hasStatus, type Query } from '../api/http.ts';
+import { callPath, get, hasStatus, type Query, turnPath } from '../api/http.ts';
 import { inboxQuery, POLL_MS } from '../api/queries.ts';
 import { needsSomeone } from '../call/standing.ts';
 
@@ -10,8 +10,13 @@ const LONGEST_PAGE = 1000;
 const UNDER_WAY_POLL_MS = 2000;
 export const MOST_ARRIVALS = 10;
 
-interface Row {
+interface Held {
   call: Call;
+  /** Shared by the calls of a turn that waited at the same time. */
+  step: string;
+}
+
+interface Row extends Held {
   isLeaving: boolean;
   isGone: boolean;
 }
@@ -22,25 +27,35 @@ interface Row {
  */
 export function useHeldCalls(filter: Query, newestFirst: boolean) {
   const [limit, setLimit] = useState(PAGE);
-  const [held, setHeld] = useState<Call[]>([]);
+  const [held, setHeld] = useState<Held[]>([]);
   const page = useQuery({
     ...inboxQuery({ ...filter, newestFirst, limit }),
     placeholderData: keepPreviousData,
   });
   const listed = new Map(page.data?.items.map((call) => [callPath(call), call]));
-  const heldPaths = new Set(held.map(callPath));
+  const heldPaths = new Set(held.map(({ call }) => callPath(call)));
 
   const unheld = [...listed.values()].filter((call) => !heldPaths.has(callPath(call)));
-  const last = held.at(-1);
+  const last = held.at(-1)?.call;
   const fits = (call: Call) => !newestFirst || !last || call.requestedAt <= last.requestedAt;
   const fitting = unheld.filter(fits);
   const joining = fitting.slice(0, limit - held.length);
   // The latest word on each is what its card shows between leaving the list and being read by itself.
-  const latest = held.map((call) => listed.get(callPath(call)) ?? call);
-  if (joining.length > 0 || latest.some((call, at) => call !== held[at])) setHeld([...latest, ...joining]);
+  const latest = held.map(({ call, step }) => ({ call: listed.get(callPath(call)) ?? call, step }));
+  if (joining.length > 0 || latest.some(({ call }, at) => call !== held[at]?.call))
+    setHeld([
+      ...latest,
+      ...withSteps(
+        joining,
+        held.filter(({ call }) => listed.has(callPath(call))),
+      ),
+    ]);
 
-  const reads = useQueries({ queries: held.map((call) => unlistedQuery(call, listed.has(callPath(call)))) });
-  const rows = held.map((call, at): Row => ({
+  const reads = useQueries({
+    queries: held.map(({ call }) => unlistedQuery(call, listed.has(callPath(call)))),
+  });
+  const rows = held.map(({ call, step }, at): Row => ({
+    step,
     call: reads[at]?.data ?? call,
     isLeaving: reads[at]?.isLoading === true,
     isGone: hasStatus(reads[at]?.error, 404),
@@ -59,9 +74,19 @@ export function useHeldCalls(filter: Query, newestFirst: boolean) {
     hasMore,
     arrivals: news.filter((call) => !heldPaths.has(callPath(call))).slice(0, MOST_ARRIVALS),
     showMore: hasMore && limit < LONGEST_PAGE ? () => setLimit(limit + PAGE) : undefined,
-    clearSettled: () => setHeld(waiting.map(({ call }) => call)),
+    clearSettled: () => setHeld(waiting),
     startOver: () => setHeld([]),
   };
+}
+
+/** A turn's next step starts a group of its own, or it would cut in ahead of the cards below the last one. */
+function withSteps(joining: Call[], stillListed: Held[]): Held[] {
+  const steps = new Map(stillListed.map(({ call, step }) => [turnPath(call), step]));
+  return joining.map((call) => {
+    const step = steps.get(turnPath(call)) ?? callPath(call);
+    steps.set(turnPath(call), step);
+    return { call, step };
+  });
 }
 
 /** Reads a call once it is off the list, and follows it until it is settled. Coming back on starts afresh. */

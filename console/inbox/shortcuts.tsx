@@ -13,6 +13,12 @@ const KEYS = {
   '?': 'Show this list',
 };
 
+/** The focus stays on a card while its reader scrolls on to another. */
+function isInSight(card: Element): boolean {
+  const { top, bottom, height } = card.getBoundingClientRect();
+  return Math.min(bottom, innerHeight) - Math.max(top, 0) >= Math.min(height, innerHeight) / 2;
+}
+
 /** A key presses the control that names it in `aria-keyshortcuts`, on the card that has the focus. */
 function onKeyDown(event: KeyboardEvent): void {
   const { key, target } = event;
@@ -25,6 +31,8 @@ function onKeyDown(event: KeyboardEvent): void {
     const next = card ? cards[cards.indexOf(card) + (key === 'j' ? 1 : -1)] : cards[0];
     next?.focus({ preventScroll: true });
     next?.scrollIntoView({ block: 'nearest' });
+  } else if (card && key !== '?' && !isInSight(card)) {
+    card.scrollIntoView({ block: 'nearest' });
   } else if (!event.repeat) {
     (key === '?' ? document : card)?.querySelector<HTMLElement>(`[aria-keyshortcuts="${key}"]`)?.click();
   }

@@ -5,7 +5,7 @@ import type { Call, Turn } from '../../src/index.ts';
 import { turnQuery } from '../api/queries.ts';
 import { useMe } from '../api/session.ts';
 import { CallCard } from '../call/call-card.tsx';
-import { outcomeOf, titleOf } from '../call/standing.ts';
+import { outcomeOf, speakerOf, titleOf } from '../call/standing.ts';
 import { Together } from '../call/together.tsx';
 import { Exact } from '../ui/exact.tsx';
 import { holdSteady } from '../ui/steady.ts';
@@ -41,7 +41,7 @@ const Exchange = memo(function Exchange({ conversationId, told }: { conversation
     <>
       <div className="said by-user">
         <b>
-          <Exact text={told.requester === me.id ? 'You' : (told.requester ?? 'User')} />
+          <Exact text={speakerOf(told.requester, me)} />
         </b>
         {told.input.map((part, at) => (
           <p key={at} dir="auto">

@@ -14,7 +14,8 @@ export const hidesSomething = (text: string) => text.search(UNSEEN) !== -1;
 /** Someone else's text, with nothing hidden in it. */
 export function Exact({ text }: { text: string }) {
   const [limit, setLimit] = useState(FIRST_CHARS);
-  const shown = text.slice(0, limit);
+  // Half of an emoji or of a line break would be marked as invisible.
+  const shown = text.length > limit ? text.slice(0, limit).replace(/[\r\p{Cs}]$/u, '') : text;
   const pieces = [];
   let from = 0;
   for (const { 0: run, 1: char = '', index } of shown.matchAll(UNSEEN)) {
@@ -34,7 +35,7 @@ export function Exact({ text }: { text: string }) {
         {pieces}
         {shown.slice(from)}
       </bdi>
-      <More left={text.length - limit} noun="more character" onClick={() => setLimit(limit * 10)} />
+      <More left={text.length - shown.length} noun="more character" onClick={() => setLimit(limit * 10)} />
     </>
   );
 }

@@ -2,6 +2,7 @@ import { X } from 'lucide-react';
 import { type ReactNode, useId, useLayoutEffect, useRef } from 'react';
 import { useWrite } from '../api/queries.ts';
 import { Refusal } from './states.tsx';
+import { isSecondClick } from './steady.ts';
 
 interface SheetProps {
   title: string;
@@ -59,7 +60,11 @@ export function FormSheet({ action, isRisky, isReady = true, write, children, ..
       >
         {children}
         <Refusal error={sending.error} />
-        <button className={isRisky ? 'danger' : 'primary'} disabled={!isReady || sending.isPending}>
+        <button
+          className={isRisky ? 'danger' : 'primary'}
+          disabled={!isReady || sending.isPending}
+          onClick={(event) => isSecondClick(event) && event.preventDefault()}
+        >
           {action}
         </button>
       </form>

@@ -1,6 +1,9 @@
 /** About the time that it takes to see that something has moved, and to stop one's finger. */
 const REACTION_MS = 600;
 
+/** The second half of a double click was meant for whatever was there before. */
+export const isSecondClick = ({ detail }: { detail: number }) => detail > 1;
+
 export function ignoreClicksBriefly(card: Element): void {
   card.animate({ pointerEvents: ['none', 'none'] }, REACTION_MS);
 }
@@ -38,10 +41,12 @@ export function holdSteady(list: HTMLElement | null): (() => void) | undefined {
     if (anchor?.was !== undefined && anchor.top > anchor.was) scrollBy(0, anchor.top - anchor.was);
     const scrolled = scrollY - scrolledFrom;
 
-    for (const { card, height, top, was } of places) {
+    const lastOld = places.findLastIndex(({ was }) => was !== undefined);
+    for (const [at, { card, height, top, was }] of places.entries()) {
       card.style.minHeight = `${height}px`;
       tops.set(card, top);
-      const hasMoved = was !== undefined && Math.abs(top - was - scrolled) > 1;
+      // A new card above an old one stands where another was.
+      const hasMoved = was === undefined ? at < lastOld : Math.abs(top - was - scrolled) > 1;
       if (hasMoved) ignoreClicksBriefly(card);
     }
   };

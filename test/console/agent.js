@@ -53,10 +53,11 @@ export function supportAgent() {
       },
     }),
   };
-  const script = { firstStep: undefined };
+  const script = { firstStep: undefined, secondStep: undefined };
   const model = scripted(
     ({ context }) => script.firstStep ?? context,
     ({ messages }) =>
+      script.secondStep ??
       `That ${messages
         .at(-1)
         .parts.map(({ status }) => status)
