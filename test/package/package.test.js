@@ -73,7 +73,7 @@ describe.concurrent('the tarball', () => {
     expect(files).toEqual(
       expect.arrayContaining(['dist/index.d.ts', 'dist/cli/main.js', 'dist/console/index.html']),
     );
-    expect(files.filter((file) => !/^dist\/(console\/|.*\.(js|d\.ts)$)/.test(file)).toSorted()).toEqual([
+    expect(files.filter((file) => !/^dist\/(console\/|.*\.(c?js|d\.c?ts)$)/.test(file)).toSorted()).toEqual([
       'LICENSE',
       'README.md',
       'package.json',
@@ -137,17 +137,23 @@ describe.concurrent.for([
   // The rest depends on the files alone, which are the same both ways.
   if (spec !== tarball) return;
 
-  test('each entry point can be required, with its types', async () => {
-    const program = ['', '/server', '/testing'].map(
-      (entry, at) => `import entry${at} = require('turnkeeper${entry}');`,
-    );
-    write(
-      'required.cts',
-      `${program.join('\n')}\nconsole.log(typeof entry0.createKeeper, typeof entry1.createServer, typeof entry2.startRedis);`,
-    );
-    await run(app, [tool('tsc'), '--strict', '--module', 'nodenext', '--types', 'node', 'required.cts']);
-    expect(await run(app, [process.execPath, 'required.cjs'])).toBe('function function function\n');
-  });
+  test.for(['node16', 'nodenext'])(
+    'require gives the classes of import, with types, under %s',
+    async (module) => {
+      write(
+        `${module}.cts`,
+        `import { type Turn, ToolError } from 'turnkeeper';
+      import { createServer } from 'turnkeeper/server';
+      import { startRedis } from 'turnkeeper/testing';
+      // @ts-expect-error
+      const status: Turn['status'] = 'absent';
+      import('turnkeeper').then((imported) =>
+        console.log(imported.ToolError === ToolError, typeof createServer, typeof startRedis));`,
+      );
+      await run(app, [tool('tsc'), '--strict', '--module', module, '--types', 'node', `${module}.cts`]);
+      expect(await run(app, [process.execPath, `${module}.cjs`])).toBe('true function function\n');
+    },
+  );
 
   test('the support desk type-checks', async () => {
     cpSync(join(root, 'examples/support-desk'), join(app, 'desk'), { recursive: true });
