@@ -40,7 +40,7 @@ export async function examine(): Promise<{ findings: Finding[]; stats?: Stats }>
 async function durability(): Promise<Finding> {
   let hasOpened = false;
   try {
-    return await withKeeper(async (keeper, { durability: mode }) => {
+    return await withKeeper(async (keeper, { durability: mode = 'fsync' }) => {
       hasOpened = true;
       if (mode === 'unchecked')
         return warning('durability', 'Unchecked, so a crash of Redis may lose an approval.');
@@ -63,7 +63,7 @@ async function durability(): Promise<Finding> {
 }
 
 function memory({ memory: use }: Stats): Finding {
-  const fix = 'Raise maxmemory, or run: turnkeeper prune --idle 90d';
+  const fix = 'Raise maxmemory, or see what could go: turnkeeper prune --idle 90d --dry-run';
   if (use.isFull) return problem('memory', `${describeMemory(use)}, so new turns are refused. ${fix}`);
   if (use.maxBytes && use.usedBytes > NEARLY_FULL * use.maxBytes)
     return warning('memory', `${describeMemory(use)}. ${fix}`);

@@ -49,9 +49,15 @@ export function explain({ code, message, turnId }: Failure): string {
 }
 
 /** Says what went wrong, and gives the exit code. */
-export function report(error: unknown, { json }: { json?: true } = {}): number {
-  // Commander has printed its own message, or the help.
-  if (error instanceof CommanderError) return error.exitCode && EXIT.usage;
+export function report(error: unknown): number {
+  if (error instanceof CommanderError) {
+    // It has printed the help, or the version.
+    if (error.exitCode === 0 || error.code === 'commander.help') return error.exitCode && EXIT.usage;
+    const why = error.message.replace(/^error: /, '');
+    return report(new Failure('invalid_input', `${why}\nAdd --help for usage and examples.`));
+  }
+  // From the arguments, since parsing may have failed before it came to the flag.
+  const json = process.argv.includes('--json');
   const { code, turnId }: Partial<Failure> = isFailure(error) ? error : {};
   const message = isFailure(error) ? explain(error) : messageOf(error);
   console.error(json ? safeJson({ error: { code, message, turnId } }) : `error: ${prose(message)}`);

@@ -1,10 +1,33 @@
-import type { Call, Keeper, Page, PageOptions, Turn } from '../index.ts';
-import { Failure } from './failure.ts';
+import type { Call, Keeper, Page, PageOptions, Turn, TurnStatus } from '../index.ts';
+import { Failure, isFailure } from './failure.ts';
 
 // People name a turn or a call in fewer words than the library does.
 
 const SHORTEST_PREFIX = 6;
 const LARGEST_PAGE = 1000;
+const LIVE: TurnStatus[] = [
+  'queued',
+  'generating',
+  'requested',
+  'responded',
+  'dispatching',
+  'blocked',
+  'stopping',
+];
+
+/** The library takes an unknown conversation for an empty one, but here it is more likely a typing error. */
+export async function mustExist(keeper: Keeper, conversationId: string | undefined): Promise<void> {
+  if (conversationId === undefined) return;
+  await keeper.getConversation(conversationId).catch((error: unknown) => {
+    if (!isFailure(error) || error.code !== 'corrupt_record') throw error;
+  });
+}
+
+/** The turn under way and the next in line, if no turn was named. */
+export async function liveTurns(keeper: Keeper, conversationId: string, turnId?: string): Promise<Turn[]> {
+  if (turnId !== undefined) return [];
+  return (await collect((page) => keeper.listTurns({ conversationId, status: LIVE, ...page }), 2)).items;
+}
 
 /** The turn of that id, or else the conversation's newest. */
 export async function findTurn(keeper: Keeper, conversationId: string, turnId?: string): Promise<Turn> {

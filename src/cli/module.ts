@@ -19,7 +19,8 @@ export async function loadModule(file: string | undefined): Promise<AgentsModule
     throw new Failure('invalid_input', `There is no file ${path}. Give the path of your agents module.`);
   const { createJiti } = await import('jiti');
   try {
-    return await createJiti(path, { tsconfigPaths: true }).import<AgentsModule>(path);
+    // Its cache would put a copy of the module, with any secrets in it, in a temporary folder that all can read.
+    return await createJiti(path, { tsconfigPaths: true, fsCache: false }).import<AgentsModule>(path);
   } catch (error) {
     const where = error instanceof Error ? error.stack?.split('\n').find((line) => line.includes(path)) : '';
     throw new Failure('invalid_input', `${file} did not load: ${messageOf(error)}\n${where ?? ''}`.trim());

@@ -8,7 +8,8 @@ const { version } = createRequire(import.meta.url)('../../package.json') as { ve
 export const program = new Command('turnkeeper')
   .description('Run LLM agents whose tool calls wait for approval, and survive any crash in between.')
   .exitOverride()
-  .showHelpAfterError('Add --help for usage and examples.')
+  // Its errors are printed as all others are, by `report`.
+  .configureOutput({ outputError() {} })
   .configureHelp({ showGlobalOptions: true, subcommandTerm: (command) => command.name() })
   .helpCommand(false)
   .option('--redis <url>', 'default: REDIS_URL, else redis://127.0.0.1:6379')

@@ -1,7 +1,7 @@
 import { describe, expect } from 'vitest';
 import { by, question, tool } from '../support/desk.js';
 import { call, scripted } from '../support/model.js';
-import { test } from './support.js';
+import { AS_TERMINAL, test } from './support.js';
 
 const paying = (options, input = { dollars: 100 }) => ({
   model: scripted(call('pay', input), 'Done'),
@@ -94,7 +94,8 @@ describe.concurrent('deciding', () => {
     const outputs = await Promise.all([
       cli('inbox'),
       cli('status', sly),
-      cli('inbox', '--json'),
+      cli('inbox', '--json', '--quiet'),
+      cli('status', `--${sly}`),
       cli('status', `${sly}!`),
     ]);
     await desk.keeper.cancel(turn);
@@ -111,13 +112,9 @@ describe.concurrent('deciding', () => {
 
 describe.concurrent('the inbox on a terminal', () => {
   const [DOWN, ENTER, CLEAR_LINE] = ['\u001b[B', '\r', '\u0015'];
-  // Node has no way to open a pseudo-terminal, so the pipes are made to look like one.
-  const asTerminal =
-    'Object.assign(process.stdin,{isTTY:true,setRawMode(){}});Object.assign(process.stdout,{isTTY:true,columns:120,rows:40})';
 
   function openInbox(cli) {
-    const env = { NODE_OPTIONS: `--import=data:text/javascript,${asTerminal}`, NO_COLOR: '1' };
-    const inbox = cli.start(['inbox'], { env });
+    const inbox = cli.start(['inbox'], { env: AS_TERMINAL });
     const at = async (prompt, keys) => inbox.prints(prompt).then(() => inbox.child.stdin.write(keys));
     return { ...inbox, at };
   }

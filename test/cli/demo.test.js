@@ -1,9 +1,10 @@
+import { readdirSync } from 'node:fs';
 import { describe, expect } from 'vitest';
 import { refundDesk } from '../../src/cli/demo/refund-desk.ts';
 import { startPayments } from '../../src/cli/demo/payments.ts';
 import { startProvider } from '../ai-sdk/providers/stand-in.js';
 import { by } from '../support/desk.js';
-import { test } from './support.js';
+import { AS_TERMINAL, test } from './support.js';
 
 const ONE_REFUND = /SIGKILL.*turn committed.*receiver: 1 \(from 2 requests\).*audit clean/s;
 
@@ -13,6 +14,21 @@ describe.concurrent('the demo', () => {
     expect(stdout).toMatch(/scripted.*no terminal/s);
     expect(stdout).toMatch(ONE_REFUND);
     expect(code).toBe(0);
+  });
+
+  test.for([
+    ['a closed terminal', (child) => child.kill('SIGHUP'), 129],
+    ['Ctrl-D', (child) => child.stdin.write('\u0004'), 130],
+  ])('removes its Redis after %s', async ([, leave, code], { cliOn, project }) => {
+    const { child, prints, ended } = cliOn({}, { ...AS_TERMINAL, REDIS_URL: '', TMPDIR: project.dir }).start([
+      'demo',
+    ]);
+    const servers = () => readdirSync(project.dir).filter((name) => name.startsWith('turnkeeper-redis-'));
+    await prints(/\[y\/n\]/);
+    expect(servers()).toHaveLength(1);
+    leave(child);
+    expect(await ended).toMatchObject({ code });
+    expect(servers()).toEqual([]);
   });
 
   test.for([

@@ -3,7 +3,7 @@ import { join } from 'node:path';
 import { describe, expect } from 'vitest';
 import { tool } from '../support/desk.js';
 import { call, scripted } from '../support/model.js';
-import { test } from './support.js';
+import { AS_TERMINAL, test } from './support.js';
 
 const finding = (check, level, text) => ({ check, level, message: expect.stringContaining(text) });
 const plain = (conversationId) =>
@@ -21,6 +21,7 @@ describe.concurrent('doctor', () => {
     const cli = cliOn(desk);
     const healthy = await cli.json('doctor');
     expect([healthy.exit, healthy.findings.filter(({ level }) => level !== 'ok')]).toEqual([0, []]);
+    expect(healthy.findings).toContainEqual(finding('durability', 'ok', 'on disk'));
 
     await desk.submit('Hi', { agent: 'suport' });
     const [doctor, status] = await Promise.all([cli('doctor'), cli('status')]);
@@ -129,6 +130,19 @@ describe.concurrent('data', () => {
     await importing.prints(/Imported [1-9]\d+ conversations.*…/, 'stderr');
     importing.child.stdin.end();
     expect(JSON.parse((await importing.ended).stdout)).toMatchObject({ imported: 200 });
+  });
+
+  test('on a terminal prune asks first, and Enter alone deletes nothing', async ({ open, cliOn }) => {
+    const desk = await open({ model: scripted('Hello') });
+    await desk.ask();
+    async function leftAfter(keys) {
+      const { child, prints, ended } = cliOn(desk, AS_TERMINAL).start(['prune', '--idle', '1ms']);
+      await prints(/Delete 1 conversation, with no archive\?/);
+      child.stdin.write(keys);
+      await ended;
+      return (await desk.keeper.listConversations()).items.length;
+    }
+    expect([await leftAfter('\r'), await leftAfter('y')]).toEqual([1, 0]);
   });
 
   test('prune and delete spare a live turn, and a dry run spares all', async ({ open, cliOn, project }) => {

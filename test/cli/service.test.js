@@ -1,5 +1,7 @@
 import { once } from 'node:events';
+import { mkdirSync, readdirSync } from 'node:fs';
 import { createServer } from 'node:http';
+import { join } from 'node:path';
 import { json } from 'node:stream/consumers';
 import { describe, expect } from 'vitest';
 import { test } from './support.js';
@@ -46,6 +48,39 @@ describe.concurrent('long-running commands', () => {
     worker.child.stdin.write('paid');
     expect(await worker.ended).toMatchObject({ code: 0 });
     expect((await desk.keeper.getTurn(turn)).calls).toMatchObject([{ status: 'succeeded', output: 'paid' }]);
+  });
+
+  test('a worker outlives the reader of its output', async ({ open, cliOn, project }) => {
+    const desk = await open();
+    project.write('agents.ts', SLOW_AGENT);
+    const { child, prints, ended } = cliOn(desk).start(['worker', 'agents.ts']);
+    await prints(/Running/);
+    child.stdout.destroy();
+    const turn = await desk.submit();
+    await desk.fact(turn, 'call.dispatched');
+    child.stdin.write('paid');
+    expect(await Promise.race([desk.ended(turn), ended])).toMatchObject({ text: 'Done' });
+  });
+
+  test('no copy of a module is left in the temporary folder', async ({ open, cliOn, project }) => {
+    const temporary = join(project.dir, 'tmp');
+    mkdirSync(temporary);
+    project.write('tmp/options.ts', `export const password: string = 'secret';`);
+    const cli = cliOn(await open(), { TMPDIR: temporary });
+    expect(await cli('status', '--module', 'tmp/options.ts')).toMatchObject({ code: 0 });
+    expect(readdirSync(temporary)).toEqual(['options.ts']);
+  });
+
+  test("--audience holds beside a module's jwt", async ({ open, cliOn, project }) => {
+    project.write(
+      'options.mjs',
+      'export const server = { jwt: { secret: process.env.TURNKEEPER_JWT_SECRET } };',
+    );
+    const cli = cliOn(await open(), SECRET);
+    const server = cli.start(['serve', 'options.mjs', '--audience', 'desk', '--port', '0']);
+    const { token } = await cli.json('token', 'kim');
+    const [url] = await server.prints(/http:\S+(?=\n)/);
+    expect(await api(url, token, '/session')).toMatchObject({ code: 'unauthorized' });
   });
 
   test("serve takes the tokens of `token`, and keeps to the module's limits", async ({

@@ -18,6 +18,14 @@ export const cleanEnv = Object.fromEntries(
   ),
 );
 
+/** Node has no way to open a pseudo-terminal, so with these variables the pipes are made to look like one. */
+export const AS_TERMINAL = {
+  NODE_OPTIONS:
+    '--import=data:text/javascript,Object.assign(process.stdin,{isTTY:true,setRawMode(){}});' +
+    'Object.assign(process.stdout,{isTTY:true,columns:120,rows:40})',
+  NO_COLOR: '1',
+};
+
 /** The code blocks of one language in a page. */
 export function blocksOf(page, language) {
   const text = readFileSync(join(root, page), 'utf8').replaceAll('\r\n', '\n');

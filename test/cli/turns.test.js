@@ -37,6 +37,20 @@ describe.concurrent('turns', () => {
     expect(await cli.json('cancel', 'c1')).toMatchObject({ exit: 0, status: 'cancelled' });
   });
 
+  test('status and cancel do not take a later turn for the one under way', async ({ open, cliOn }) => {
+    const desk = await open({ model: scripted(call('pay'), 'Done'), tools: { pay: tool() } });
+    const cli = cliOn(desk);
+    const { turnId } = await desk.ask();
+    const queued = await desk.submit();
+    expect(await cli.json('status', 'c1')).toMatchObject({ turnId });
+    expect(await cli('cancel', 'c1')).toMatchObject({
+      code: 2,
+      stderr: expect.stringContaining(queued.turnId),
+    });
+    await cli('cancel', 'c1', queued.turnId);
+    expect(await cli.json('cancel', 'c1')).toMatchObject({ turnId, status: 'cancelled' });
+  });
+
   test('a failed turn exits with 1, is listed, and can be retried', async ({ open, cliOn }) => {
     const desk = await open({ model: scripted(inTurn('Fine', new ModelError('No key'), 'Back')) });
     const cli = cliOn(desk);

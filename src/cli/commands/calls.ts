@@ -2,7 +2,7 @@ import { Argument } from '@commander-js/extra-typings';
 import type { Call, Keeper } from '../../index.ts';
 import { withKeeper } from '../connect.ts';
 import { Failure, isFailure } from '../failure.ts';
-import { collect, findCall } from '../find.ts';
+import { collect, findCall, mustExist } from '../find.ts';
 import {
   byFlag,
   json,
@@ -15,7 +15,7 @@ import {
 } from '../flags.ts';
 import { examples, program } from '../program.ts';
 import { callTable, describeCallAndNext } from '../terminal/describe.ts';
-import { print, printPage } from '../terminal/output.ts';
+import { isInteractive, print, printPage } from '../terminal/output.ts';
 import { visible } from '../terminal/text.ts';
 
 const callCommand = (name: string) =>
@@ -45,12 +45,13 @@ program
   .addHelpText('after', examples('inbox --role finance', 'inbox --tool refund --json'))
   .action((conversationId, flags) =>
     withKeeper(async (keeper) => {
+      await mustExist(keeper, conversationId);
       const { agent, tool: toolName, tenant, inDoubt } = flags;
       const filter = { conversationId, agent, toolName, tenant, inDoubt };
       const read = () => collect((page) => keeper.inbox({ ...filter, ...page }), flags.limit);
-      if (flags.quiet) return (await read()).items.forEach(({ callId }) => console.log(visible(callId)));
-      if (flags.list || program.opts().json || !process.stdin.isTTY || !process.stdout.isTTY)
-        return printPage(await read(), callTable, 'Nothing is waiting.');
+      if (flags.quiet && !program.opts().json)
+        return (await read()).items.forEach(({ callId }) => console.log(visible(callId)));
+      if (flags.list || !isInteractive()) return printPage(await read(), callTable, 'Nothing is waiting.');
       const { workThrough } = await import('../terminal/inbox.ts');
       await workThrough(keeper, read, personOf(flags));
     }),

@@ -3,9 +3,10 @@ import { open, rename, rm, writeFile } from 'node:fs/promises';
 import { pipeline } from 'node:stream/promises';
 import { withKeeper } from '../connect.ts';
 import { EXIT, Failure, isFailure, messageOf } from '../failure.ts';
+import { mustExist } from '../find.ts';
 import { byFlag, durationMs, personOf, tenantFlag } from '../flags.ts';
 import { examples, program } from '../program.ts';
-import { print, withProgress } from '../terminal/output.ts';
+import { isInteractive, print, withProgress } from '../terminal/output.ts';
 import { counted, safeJsonText, visible } from '../terminal/text.ts';
 
 program.commandsGroup('Data:');
@@ -67,20 +68,28 @@ program
   .description('delete idle conversations, but none with a live turn or a call in doubt')
   .requiredOption('--idle <duration>', 'how long nothing must have happened, such as 90d', durationMs)
   .option('--dry-run', 'only count them')
+  .option('-y, --yes', 'do not ask first, on a terminal')
   .addHelpText('after', '\nThey are archived first only if --module exports a retention with an archive.')
   .addHelpText('after', examples('prune --idle 90d --dry-run', 'prune --idle 90d --module agents.ts'))
-  .action(({ idle, dryRun }) =>
-    withKeeper(async (keeper) => {
-      const inWords = (count: number) =>
-        `${dryRun ? 'Would delete' : 'Deleted'} ${counted(count, 'conversation')}`;
-      const pruned = await withProgress((tell) =>
-        keeper.prune({ idleMs: idle, dryRun, onProgress: (count) => tell(inWords(count)) }),
-      );
+  .action(({ idle, dryRun, yes }) =>
+    withKeeper(async (keeper, { retention }) => {
+      const prune = (isDry?: boolean) =>
+        withProgress((tell) =>
+          keeper.prune({ idleMs: idle, dryRun: isDry, onProgress: (count) => tell(deleted(count, isDry)) }),
+        );
+      // The count gives away a "3m" that was meant as months.
+      if (!dryRun && !yes && isInteractive()) {
+        const { conversations } = await prune(true);
+        const { confirm } = await import('@clack/prompts');
+        const message = `Delete ${counted(conversations, 'conversation')}, with ${retention?.archive ? 'your' : 'no'} archive?`;
+        if (conversations > 0 && (await confirm({ message, initialValue: false })) !== true) return;
+      }
+      const pruned = await prune(dryRun);
       if (pruned.failed > 0) process.exitCode = EXIT.problem;
       print(
         pruned,
         ({ conversations, failed }) =>
-          `${inWords(conversations)}.${failed > 0 ? ` Kept ${failed} that could not be read or archived.` : ''}`,
+          `${deleted(conversations, dryRun)}.${failed > 0 ? ` Kept ${failed} that could not be read or archived.` : ''}`,
       );
     }),
   );
@@ -95,23 +104,26 @@ program
   .addHelpText('after', examples('delete order-42'))
   .action((conversationId, { force, ...person }) =>
     withKeeper(async (keeper) => {
-      // The library deletes what is not there, but here that is more likely a typing error.
-      await keeper.getConversation(conversationId).catch((error: unknown) => {
-        if (!isFailure(error) || error.code !== 'corrupt_record') throw error;
-      });
+      await mustExist(keeper, conversationId);
       await keeper.deleteConversation(conversationId, { by: personOf(person), force });
       print({ conversationId }, () => `Deleted ${visible(conversationId)}.`);
     }),
   );
 
+const deleted = (count: number, isDry?: boolean) =>
+  `${isDry ? 'Would delete' : 'Deleted'} ${counted(count, 'conversation')}`;
+
 const tally = ({ imported, unchanged, refused }: Record<'imported' | 'unchanged' | 'refused', number>) =>
   `Imported ${counted(imported, 'conversation')}, with ${unchanged} already there and ${refused} refused`;
 
 async function readable(file: string) {
-  const handle = await open(file).catch((error: unknown) => {
+  try {
+    const handle = await open(file);
+    if ((await handle.stat()).isDirectory()) throw new Error(`${file} is a folder`);
+    return handle.createReadStream();
+  } catch (error) {
     throw new Failure('invalid_input', `${messageOf(error)}. Give a JSON Lines file, or - for stdin.`);
-  });
-  return handle.createReadStream();
+  }
 }
 
 /** An export that fails must not take the place of the last good one, nor pass for whole. */
@@ -119,7 +131,9 @@ async function replaceFile(file: string, lines: AsyncIterable<string>): Promise<
   if (lstatSync(file, { throwIfNoEntry: false })?.isFile() === false)
     throw new Failure('invalid_input', `${file} is not a plain file. Name one, or redirect stdout.`);
   const partial = `${file}.${process.pid}.partial`;
-  const handle = await open(partial, 'wx', 0o600);
+  const handle = await open(partial, 'wx', 0o600).catch((error: unknown) => {
+    throw new Failure('invalid_input', `${messageOf(error)}. Name a file in a folder that you may write to.`);
+  });
   try {
     await writeFile(handle, lines);
     await handle.sync();

@@ -2,6 +2,7 @@ import type { Keeper } from '../../index.ts';
 import { withKeeper } from '../connect.ts';
 import { examine } from '../doctor.ts';
 import { EXIT, Failure } from '../failure.ts';
+import { mustExist } from '../find.ts';
 import { examples, program } from '../program.ts';
 import { field, table } from '../terminal/layout.ts';
 import { print, withProgress } from '../terminal/output.ts';
@@ -38,7 +39,8 @@ program
       const report = await withProgress((tell) =>
         keeper.audit({ conversationId, onProgress: (turns) => tell(`Checked ${counted(turns, 'turn')}`) }),
       );
-      if (!report.ok) process.exitCode = EXIT.problem;
+      if (report.ok) await mustExist(keeper, conversationId);
+      else process.exitCode = EXIT.problem;
       print(report, ({ ok, turns, problems }) => {
         const verdict = `Checked ${counted(turns, 'turn')}, and found ${counted(problems.length, 'problem')}.`;
         if (ok) return verdict;

@@ -46,9 +46,14 @@ program
   )
   .action(async (file, { worker, concurrency, host, port, jwksUrl, issuer, audience }) => {
     const module = await loadModule(file ?? program.opts().module);
-    const jwt = jwksUrl
-      ? { jwksUrl, issuer: issuer ?? '', audience: audience ?? '' }
-      : (module.server?.jwt ?? { secret: jwtSecret(), issuer, audience });
+    const keys = jwksUrl
+      ? { jwksUrl, issuer: '', audience: '' }
+      : (module.server?.jwt ?? { secret: jwtSecret() });
+    const jwt = {
+      ...keys,
+      ...(issuer !== undefined && { issuer }),
+      ...(audience !== undefined && { audience }),
+    };
     await runService({
       module,
       worker: worker && module.agents ? { agents: module.agents, concurrency } : undefined,

@@ -1,5 +1,5 @@
 import { Option } from '@commander-js/extra-typings';
-import { EXIT } from '../failure.ts';
+import { EXIT, Failure } from '../failure.ts';
 import { byFlag, portFlag, roleFlag } from '../flags.ts';
 import { examples, program } from '../program.ts';
 
@@ -23,6 +23,8 @@ program
     ),
   )
   .action(async ({ model }) => {
+    if (program.opts().json)
+      throw new Failure('invalid_input', 'The demo prints only words. Leave out --json.');
     const { demo } = await import('../demo/demo.ts');
     if (!(await demo(model))) process.exitCode = EXIT.problem;
   });

@@ -3,7 +3,7 @@ import { Option } from '@commander-js/extra-typings';
 import type { Keeper, Turn, TurnStatus, WaitOptions } from '../../index.ts';
 import { withKeeper } from '../connect.ts';
 import { EXIT, Failure, isFailure } from '../failure.ts';
-import { collect, findTurn } from '../find.ts';
+import { collect, findTurn, liveTurns, mustExist } from '../find.ts';
 import { byFlag, durationMs, json, limitFlag, list, personOf, reasonFlag, tenantFlag } from '../flags.ts';
 import { examples, program } from '../program.ts';
 import { describeMessages, describeTurn, turnTable } from '../terminal/describe.ts';
@@ -16,8 +16,8 @@ const timeoutFlag = new Option(
   'stop waiting after this long; the turn goes on',
 ).argParser(durationMs);
 
-const turnCommand = (name: string) =>
-  program.command(name).argument('<conversation>').argument('[turn]', "default: the conversation's newest");
+const turnCommand = (name: string, byDefault = "the conversation's newest") =>
+  program.command(name).argument('<conversation>').argument('[turn]', `default: ${byDefault}`);
 
 program.commandsGroup('Turns:');
 
@@ -91,14 +91,14 @@ program
   .command('status')
   .description("show a turn with each call's evidence, or the whole namespace")
   .argument('[conversation]', 'default: workers, backlog, inbox and memory')
-  .argument('[turn]', "default: the conversation's newest")
+  .argument('[turn]', 'default: the one under way, else the newest')
   .addHelpText('after', examples('status', 'status order-42'))
   .action((conversationId, turnId) =>
-    withKeeper(async (keeper) =>
-      conversationId === undefined
-        ? print(await keeper.stats(), describeStats)
-        : print(await findTurn(keeper, conversationId, turnId), describeTurn),
-    ),
+    withKeeper(async (keeper) => {
+      if (conversationId === undefined) return print(await keeper.stats(), describeStats);
+      const [underWay] = await liveTurns(keeper, conversationId, turnId);
+      print(underWay ?? (await findTurn(keeper, conversationId, turnId)), describeTurn);
+    }),
   );
 
 program
@@ -112,6 +112,7 @@ program
   .addHelpText('after', examples('turns order-42', 'turns --status blocked,failed'))
   .action((conversationId, { limit, status, ...facets }) =>
     withKeeper(async (keeper) => {
+      await mustExist(keeper, conversationId);
       const filter = { conversationId, status: status as TurnStatus[], newestFirst: true, ...facets };
       const turns = await collect((page) => keeper.listTurns({ ...filter, ...page }), limit);
       printPage(turns, turnTable, 'No turns.');
@@ -124,15 +125,16 @@ program
   .argument('<conversation>')
   .addHelpText('after', examples('history order-42'))
   .action((conversationId) =>
-    withKeeper(async (keeper) =>
+    withKeeper(async (keeper) => {
+      await mustExist(keeper, conversationId);
       print(
         await keeper.history(conversationId),
         (messages) => describeMessages(messages) || 'No ended turns.',
-      ),
-    ),
+      );
+    }),
   );
 
-turnCommand('cancel')
+turnCommand('cancel', 'the only one that has not ended')
   .description('stop a turn, and the calls that it has not sent')
   .option('--force', 'abort calls in flight too, which leaves them in doubt')
   .addOption(reasonFlag)
@@ -141,7 +143,13 @@ turnCommand('cancel')
   .addHelpText('after', examples('cancel order-42 --reason "The customer withdrew"'))
   .action((conversationId, turnId, { force, reason, ...person }) =>
     withKeeper(async (keeper) => {
-      const turn = await findTurn(keeper, conversationId, turnId);
+      const [underWay, next] = await liveTurns(keeper, conversationId, turnId);
+      if (underWay && next)
+        throw new Failure(
+          'invalid_input',
+          `Name the turn to cancel. ${JSON.stringify(underWay.turnId)} is ${underWay.status}, and ${JSON.stringify(next.turnId)} waits behind it.`,
+        );
+      const turn = underWay ?? (await findTurn(keeper, conversationId, turnId));
       print(await keeper.cancel(turn, { by: personOf(person), force, reason }), describeTurn);
     }),
   );

@@ -1,6 +1,7 @@
 // A refund desk whose worker is killed at the worst moment: after the refund, before its receipt.
 import { type ChildProcess, fork } from 'node:child_process';
 import { once } from 'node:events';
+import { constants } from 'node:os';
 import { createKeeper, type Keeper, type Turn } from '../../index.ts';
 import { startRedis } from '../../testing/start-redis.ts';
 import { program } from '../program.ts';
@@ -14,7 +15,8 @@ let worker: ChildProcess | undefined;
 /** Says whether all went as promised. */
 export async function demo(model: string | undefined): Promise<boolean> {
   // Leaving through exit lets the Redis and the worker that were started here be ended too.
-  process.once('SIGINT', () => process.exit(130)).once('SIGTERM', () => process.exit(143));
+  for (const signal of ['SIGINT', 'SIGTERM', 'SIGHUP'] as const)
+    process.once(signal, () => process.exit(128 + constants.signals[signal]));
   process.once('exit', () => worker?.kill('SIGKILL'));
 
   // What is wrong with the model is said now, and not by a worker that fails to start.

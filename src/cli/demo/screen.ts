@@ -50,13 +50,15 @@ export async function askApproval({ toolName, input }: Call): Promise<boolean> {
     return true;
   }
   const terminal = createInterface({ input: stdin, output: stdout });
-  terminal.once('SIGINT', () => process.exit(130));
+  // Ctrl-C and Ctrl-D both close it.
+  const leave = () => process.exit(130);
+  terminal.once('close', leave);
   try {
     for (;;) {
       const answer = (await terminal.question(`${label('approver')}${question} [y/n] `)).trim();
       if (/^(y|yes|n|no)$/i.test(answer)) return /^y/i.test(answer);
     }
   } finally {
-    terminal.close();
+    terminal.off('close', leave).close();
   }
 }

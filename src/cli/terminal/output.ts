@@ -4,8 +4,12 @@ import { safeJson } from './text.ts';
 
 /** A command's result: as it is with --json, else in words. */
 export function print<Result>(result: Result, inWords: (result: Result) => string): void {
-  console.log(program.opts().json ? safeJson(result) : inWords(result));
+  // Not console.log, which hides a full disk.
+  process.stdout.write(`${program.opts().json ? safeJson(result) : inWords(result)}\n`);
 }
+
+/** A person is there to be asked. */
+export const isInteractive = () => process.stdin.isTTY && process.stdout.isTTY && !program.opts().json;
 
 /** Runs long work, and keeps its latest word on stderr: in place on a terminal, else as a line now and then. */
 export async function withProgress<Result>(
