@@ -10,7 +10,12 @@ import { cpuMs, elsewhere } from './elsewhere.js';
 import { onFreshRedis, quantile, quiet, usageOf, wallMs } from './stage.js';
 
 // Random, so that compression gains as little as it can.
-export const text200 = () => randomBytes(150).toString('base64');
+const noise = randomBytes(3 << 20).toString('base64');
+
+export function text200() {
+  const at = Math.floor(Math.random() * (noise.length - 200));
+  return noise.slice(at, at + 200);
+}
 
 export async function approvalWorker(keeper) {
   const effects = [];

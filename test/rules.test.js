@@ -299,3 +299,22 @@ describe('authorize', () => {
     expect([(await request()).status, pay.runs.length]).toEqual([status, runs]);
   });
 });
+
+test("the inbox concerning a person has their own requests, and their roles' calls", async ({ open }) => {
+  const { keeper, request } = await payDesk(open, {
+    approval: {
+      when: ({ amount }) => amount === 1 || { roles: amount > 100 ? ['finance', 'lead'] : ['support'] },
+    },
+  });
+  for (const [amount, id] of [
+    [1, 'cai'],
+    [50, 'ana'],
+    [60, 'cai'],
+    [500, 'cai'],
+  ])
+    await request(amount, { conversationId: `c${amount}`, by: id });
+  const { items } = await keeper.inbox({
+    concerning: { id: 'ana', roles: ['finance', 'lead', 'requester'] },
+  });
+  expect(items.map(({ input }) => input.amount)).toEqual([50, 500]);
+});

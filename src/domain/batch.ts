@@ -11,7 +11,8 @@ export interface BatchLimits<Item> {
   weigh?(this: void, item: Item): number;
 }
 
-/** Round trips are the cost, so what one turn of the event loop asks of one group is sent together. */
+/** Round trips are the cost, so what one turn of the event loop asks of one group is sent together.
+ * A full batch goes at once, so that Redis works on it while the next is made. */
 export function batched<Item, Result, Group>(
   send: (items: Item[], group: Group) => Promise<Result[]>,
   { maxItems, maxWeight = Infinity, weigh }: BatchLimits<Item>,
@@ -19,7 +20,8 @@ export function batched<Item, Result, Group>(
   const open = new Map<Group, Batch<Item, Result>>();
 
   async function flush(group: Group, batch: Batch<Item, Result>): Promise<void> {
-    if (open.get(group) === batch) open.delete(group);
+    if (open.get(group) !== batch) return;
+    open.delete(group);
     try {
       const results = await send(batch.items, group);
       batch.resolves.forEach((resolve, at) => resolve(results[at] as Result));
@@ -42,6 +44,6 @@ export function batched<Item, Result, Group>(
       batch.resolves.push(resolve);
       batch.rejects.push(reject);
       batch.weight += weigh?.(item) ?? 0;
-      if (batch.items.length >= maxItems || batch.weight >= maxWeight) open.delete(group);
+      if (batch.items.length >= maxItems || batch.weight >= maxWeight) void flush(group, batch);
     });
 }

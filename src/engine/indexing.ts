@@ -94,6 +94,8 @@ function listCall(
   const tenant = conversation?.context.tenant;
   const prefixes = [...everyPrefix({ tenant, agent, toolName }), prefixOf({ conversationId })];
   if (requester !== undefined) prefixes.push(prefixOf({ requester }));
+  for (const role of new Set(call.context.rule?.roles))
+    prefixes.push(...everyPrefix({ tenant }).map((rest) => prefixOf({ role }) + rest));
   if (isInDoubt(callStatusOf(call))) prefixes.push(...inPhase(IN_DOUBT, everyPrefix({ tenant })));
   list(
     changes,

@@ -166,6 +166,7 @@ export function schemasFor(limits: Limits) {
       ...ofTurns,
       toolName: id.optional(),
       requester: id.optional(),
+      concerning: by.optional(),
       inDoubt: z.boolean().optional(),
     }).prefault({}),
     turns: optionsOf({ ...ofTurns, status: z.array(z.enum(turnStatuses)).optional() }).prefault({}),

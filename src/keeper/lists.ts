@@ -1,3 +1,4 @@
+import { mayDecide } from '../domain/deciders.ts';
 import { hasCode } from '../domain/errors.ts';
 import { loggable } from '../domain/log.ts';
 import { parse } from '../domain/options.ts';
@@ -24,26 +25,34 @@ export async function inbox(core: Core, filter: unknown): Promise<Page<Call>> {
     toolName,
     inDoubt,
     requester,
+    concerning,
     ...request
   } = parse(core.schemas.inbox, filter, 'filter');
   const facets = { tenant, agent, toolName, requester };
-  // The narrowest listing says where to look, and the other facets are matched after.
-  const narrowest = (): Facets => {
-    if (only !== undefined) return { conversationId: only };
-    if (requester !== undefined) return { requester };
-    return inDoubt ? { phase: IN_DOUBT, tenant } : facets;
-  };
-  return pageOf(
-    core,
-    (each) => store.listings.page('inbox', [narrowest()], each),
-    request,
-    async ([conversationId = '', turnId = '', callId = '']) => {
-      const present = await readCall(store, { conversationId, turnId, callId });
-      const record = present.state.calls.get(callId);
-      const call = record && needsSomeone(record) ? await projectCall(store, present, callId) : undefined;
-      return call && matches(facets, call) && (!inDoubt || isInDoubt(call.status)) ? call : undefined;
-    },
-  );
+
+  /** The narrowest listings say where to look, and the rest is matched after. */
+  function narrowest(): Facets[] {
+    if (only !== undefined) return [{ conversationId: only }];
+    if (requester !== undefined) return [{ requester }];
+    if (inDoubt) return [{ phase: IN_DOUBT, tenant }];
+    if (!concerning) return [facets];
+    return [{ requester: concerning.id }, ...(concerning.roles ?? []).map((role) => ({ role, tenant }))];
+  }
+
+  const isWanted = (call: Call) =>
+    matches(facets, call) &&
+    (!inDoubt || isInDoubt(call.status)) &&
+    (!concerning ||
+      call.requester === concerning.id ||
+      (call.rule?.roles !== undefined && mayDecide(call, concerning)));
+
+  const list = (each: PageRequest) => store.listings.page('inbox', narrowest(), each);
+  return pageOf(core, list, request, async ([conversationId = '', turnId = '', callId = '']) => {
+    const present = await readCall(store, { conversationId, turnId, callId });
+    const record = present.state.calls.get(callId);
+    const call = record && needsSomeone(record) ? await projectCall(store, present, callId) : undefined;
+    return call && isWanted(call) ? call : undefined;
+  });
 }
 
 export async function listTurns(core: Core, filter: unknown): Promise<Page<Turn>> {

@@ -98,11 +98,13 @@ export interface InboxFilter extends PageOptions {
   conversationId?: string;
   /** Whoever submitted the call's turn. */
   requester?: string;
+  /** Only those that this person asked for, or whose rule names one of their roles. */
+  concerning?: Principal;
   /** Only those that are 'unknown' or in 'conflict'. */
   inDoubt?: boolean;
 }
 
-export interface TurnFilter extends Omit<InboxFilter, 'toolName' | 'requester' | 'inDoubt'> {
+export interface TurnFilter extends Omit<InboxFilter, 'toolName' | 'requester' | 'concerning' | 'inDoubt'> {
   status?: TurnStatus[];
 }
 

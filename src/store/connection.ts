@@ -89,6 +89,11 @@ export class Connection {
     }
   }
 
+  /** Does not wait for more to share the write. */
+  sendNow(): void {
+    if (!isCluster(this.redis) && this.redis.status === 'ready') this.redis.stream.uncork();
+  }
+
   close(): void {
     this.#closed = true;
     this.redis.disconnect();

@@ -12,6 +12,7 @@ const FACETS = [
   ['conversationId', '&c='],
   ['owner', '&o='],
   ['requester', '&r='],
+  ['role', '&l='],
   ['tenant', '&t='],
   ['toolName', '&n='],
 ] as const;

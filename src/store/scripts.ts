@@ -33,7 +33,11 @@ type WithScripts = Record<ScriptName, (args: Arg[]) => Promise<Reply>>;
 const packr = new Packr({ useRecords: false });
 
 // Redis serves nobody else during a script, so a batch is kept short.
-const BATCH = { maxItems: 128, maxWeight: 4 * 1024 * 1024, weigh: ({ chars = 0 }: ScriptRequest) => chars };
+const BATCH = {
+  maxItems: Number(process.env.B ?? 16),
+  maxWeight: 4 * 1024 * 1024,
+  weigh: ({ chars = 0 }: ScriptRequest) => chars,
+};
 
 /** Runs the Lua. The requests of one tick share a script call, one per partition on Cluster. */
 export class Scripts {
@@ -80,7 +84,7 @@ export class Scripts {
     const args = this.#argumentsOf(requests);
     const isDurable = requests.some((request) => request.isDurable);
     const isConfirmed = this.#replication.isOn && (isDurable || name === 'load');
-    return this.#connection.request(async (redis) => {
+    const replied = this.#connection.request(async (redis) => {
       if (isDurable && this.#check.isDue) await this.#check.run();
       const sentAt = performance.now();
       // By its text: after NOSCRIPT, ioredis would send a script again behind the WAIT that was to cover it.
@@ -93,6 +97,8 @@ export class Scripts {
       this.#clock.correct(results.shift() as number, sentAt);
       return results;
     });
+    this.#connection.sendNow();
+    return replied;
   }
 
   /** Each key is declared once, and the requests name it by its place. */

@@ -34,12 +34,13 @@ export function inboxRoutes(api: Api, { keeper, streams }: Services): void {
     },
     (request) => {
       const { caller, query } = request;
-      // With no role, only their own requests can be theirs to see.
-      const { requester = caller.roles.length === 0 ? caller.id : undefined, ...filter } = query;
+      const { id, roles } = caller;
+      // Only these two roles reach calls that do not name them.
+      const concerning = isAdmin(caller) || roles.includes('approver') ? undefined : { id, roles };
       return visiblePage(
         request,
-        filter,
-        (page) => keeper.inbox({ ...page, requester }),
+        query,
+        (page) => keeper.inbox({ ...page, concerning }),
         (each) => isAdmin(caller) || isAsked(caller, each) || isOwn(caller, each),
       );
     },
