@@ -34,7 +34,7 @@ const packr = new Packr({ useRecords: false });
 
 // Redis serves nobody else during a script, so a batch is kept short.
 const BATCH = {
-  maxItems: Number(process.env.B ?? 16),
+  maxItems: 32,
   maxWeight: 4 * 1024 * 1024,
   weigh: ({ chars = 0 }: ScriptRequest) => chars,
 };

@@ -37,7 +37,7 @@ test('made-up agents are taken up to a hundred, and real ones always', async ({ 
 
 test("one caller's requests read past hidden calls one at a time", async ({ serve, cleanUp }) => {
   const desk = await serve();
-  await desk.asked('refund refund refund refund refund refund wire');
+  await desk.asked('wire wire wire wire wire wire refund');
   const reads = { open: 0, most: 0 };
   async function inbox(filter) {
     if (!filter.cursor) return desk.keeper.inbox(filter);
@@ -46,11 +46,11 @@ test("one caller's requests read past hidden calls one at a time", async ({ serv
   }
   const server = createServer({ keeper: { ...desk.keeper, inbox }, jwt: { secret } });
   cleanUp(() => server.close());
-  const headers = { authorization: `Bearer ${await tokenFor(people.finance)}` };
+  const headers = { authorization: `Bearer ${await tokenFor(people.approver)}` };
   const ask = async () => (await server.inject({ url: '/v1/inbox?limit=1', headers })).json().items;
 
   for (const items of await Promise.all(Array.from({ length: 10 }, ask)))
-    expect(items).toMatchObject([{ toolName: 'wire' }]);
+    expect(items).toMatchObject([{ toolName: 'refund' }]);
   expect(reads.most).toBe(1);
 });
 
