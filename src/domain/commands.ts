@@ -125,6 +125,8 @@ export interface Take {
   runId: string;
   jobId: string;
   maxSteps: number;
+  /** Stored in the same write, and only if it is this command that takes the run. */
+  intentions?: (Intention & { callId: string })[];
 }
 
 /** The job that took this run has stalled or vanished. */
@@ -175,9 +177,17 @@ export type Proposal = Omit<FactOf<'call.proposed'>, 'type' | 'invalid'> & {
   answer?: { withinMs?: number };
 };
 
+export interface Intention {
+  type: 'dispatch';
+  delivery: Delivery;
+  inputHash: string;
+  parsedHash: string;
+  /** The one that the call comes under now, if `when` had to be asked again. */
+  rule?: ApprovalRule;
+}
+
 export type CallReport =
-  /** `rule` is the one that the call comes under now, if `when` had to be asked again. */
-  | { type: 'dispatch'; delivery: Delivery; inputHash: string; parsedHash: string; rule?: ApprovalRule }
+  | Intention
   | { type: 'unauthorized' }
   /** The call cannot be sent: its tool is gone, or no longer takes its input. */
   | { type: 'withhold'; reason: string }

@@ -42,7 +42,8 @@ export function copyJsonWith<Value>(value: Value, change: ((text: string) => str
   if (typeof value !== 'object' || value === null) return (value === 0 ? 0 : value) as Value;
   if (Array.isArray(value)) return value.map((item: unknown) => copyJsonWith(item, change)) as Value;
   const copy: Record<string, unknown> = {};
-  for (const name of Object.keys(value)) {
+  for (const name in value) {
+    if (!Object.hasOwn(value, name)) continue;
     const item = copyJsonWith((value as Record<string, unknown>)[name], change);
     if (item === undefined) continue;
     const key = change ? change(name) : name;

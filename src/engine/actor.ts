@@ -4,7 +4,7 @@ import { corruptRecord, hasCode, KeeperError, quote } from '../domain/errors.ts'
 import type { Entry } from '../domain/facts.ts';
 import type { Limits } from '../domain/limits.ts';
 import { loggable } from '../domain/log.ts';
-import type { ConversationState, RecordIds } from '../domain/records.ts';
+import type { ConversationState, RecordIds, TurnRecord } from '../domain/records.ts';
 import { endOfTick, pause } from '../domain/time.ts';
 import { namedBy, workingSet } from '../machines/owed.ts';
 import type { Jobs } from '../queues/jobs.ts';
@@ -84,6 +84,15 @@ export class Actor {
     this.#isNew = false;
     this.#observe(state, []);
     return state;
+  }
+
+  /** A turn's conversation as it probably is: remembered, if the turn there `isPlausible`, and else read. */
+  peek(turnId: string, isPlausible: (turn: TurnRecord) => boolean): Promise<ConversationState> {
+    const known = this.#hydrated ?? this.#services.store.memos.written(this.#conversationId)?.state;
+    const turn = known?.turns.get(turnId);
+    return known && turn && isPlausible(turn)
+      ? Promise.resolve(known)
+      : this.load({ turnIds: [turnId], callIds: [] });
   }
 
   async #drain(): Promise<void> {

@@ -63,7 +63,9 @@ export function allOf(lists: RecordIds[]): RecordIds {
 }
 
 export function hasLoaded({ turns, calls }: ConversationState, { turnIds, callIds }: RecordIds): boolean {
-  return turnIds.every((id) => turns.has(id)) && callIds.every((id) => calls.has(id));
+  for (const id of turnIds) if (!turns.has(id)) return false;
+  for (const id of callIds) if (!calls.has(id)) return false;
+  return true;
 }
 
 /** Forgets all but the working set, so that a commit costs the same at step 500 as at step 1. */

@@ -28,6 +28,7 @@ export async function wait(
   let hadGap = false;
 
   async function look(): Promise<Turn | undefined> {
+    await store.memos.peek(ref.conversationId)?.sending?.catch(() => {});
     const written = hadGap ? undefined : lastWritten(store, ref.conversationId);
     const known = written?.state.turns.get(ref.turnId);
     if (written && known && known.deadline === undefined) {

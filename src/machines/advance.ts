@@ -1,9 +1,9 @@
-import type { Command, Proposal, Report, Submit, TurnCommand } from '../domain/commands.ts';
+import type { Command, Proposal, Report, Submit, Take, TurnCommand } from '../domain/commands.ts';
 import { callNotFound, conversationNotFound, turnNotFound } from '../domain/errors.ts';
 import type { Limits } from '../domain/limits.ts';
 import type { ConversationState } from '../domain/records.ts';
 import { type Advance, Draft } from './draft.ts';
-import { isHeldBy, owningTurn } from './owed.ts';
+import { isHeld, isHeldBy, owningTurn } from './owed.ts';
 import { turnChart } from './turn/machine.ts';
 import { deadlineOf, refusedSignatures, signatureOf } from './turn/step-calls.ts';
 
@@ -90,9 +90,10 @@ function route(draft: Draft, command: TurnCommand, moment: Moment): void {
       return draft.tellCall(ownCall(command.callId), command);
     case 'cancel':
     case 'retry':
-    case 'take':
     case 'lose':
       return draft.tellTurn(turnId, command);
+    case 'take':
+      return take(draft, command, moment);
     case 'report':
       return isHeldBy(draft.turn(turnId), command.runId) ? report(draft, command, moment) : undefined;
     case 'tick':
@@ -131,6 +132,14 @@ function submit(draft: Draft, command: Submit & { turnId: string }, { now, limit
     spans: [],
   });
   return draft.tellConversation({ limits, dropped, ...command });
+}
+
+function take(draft: Draft, command: Take & { turnId: string }, moment: Moment): void {
+  const { turnId, runId, intentions = [] } = command;
+  const wasHeld = isHeld(draft.turn(turnId));
+  draft.tellTurn(turnId, command);
+  if (wasHeld || !isHeldBy(draft.turn(turnId), runId)) return;
+  for (const event of intentions) report(draft, { type: 'report', turnId, runId, event }, moment);
 }
 
 function report(draft: Draft, { turnId, event }: Report & { turnId: string }, { now }: Moment): void {

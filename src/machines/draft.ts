@@ -172,6 +172,6 @@ export class Draft {
 
 function including(spans: Spans, index: number): Spans {
   const last = spans.at(-1);
-  if (!last || last[1] < index) return [...spans, [index, index + 1]];
-  return [...spans.slice(0, -1), [last[0], index + 1]];
+  if (!last || last[1] < index) return spans.concat([[index, index + 1]]);
+  return last[1] > index ? spans : spans.with(-1, [last[0], index + 1]);
 }

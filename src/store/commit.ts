@@ -58,7 +58,7 @@ export function prepareCommit({ link, journal, memos, settings, headroom }: Part
   const sentAt = performance.now();
   let mayHaveLanded = false;
 
-  return async () => {
+  async function send(): Promise<boolean> {
     if (isNewWork && !mayHaveLanded && !headroom.spend(request.chars ?? 0)) await headroom.check();
     mayHaveLanded = true;
     const outcome = await link.scripts.run<Outcome>(isNewWork ? 'commitNewWork' : 'commit', request);
@@ -81,7 +81,8 @@ export function prepareCommit({ link, journal, memos, settings, headroom }: Part
       memo.add(entries);
       return true;
     });
-  };
+  }
+  return () => (memo.sending = send());
 }
 
 const valueOf = (stored: StoredRecord | undefined) =>

@@ -50,26 +50,26 @@ export class Keys {
   }
 
   conversation(conversationId: string): ConversationKeys {
-    return remembered(this.#recent, conversationId, () => {
-      const partition = this.partitionOf(conversationId);
-      const id = escapeId(conversationId);
-      const inside = `${this.#namespace}:{${partition}}`;
-      return { partition, records: `${inside}:records:${id}`, journal: `${inside}:journal:${id}` };
-    });
+    const recent = this.#recent.get(conversationId);
+    if (recent) return recent;
+    const partition = this.partitionOf(conversationId);
+    const id = escapeId(conversationId);
+    const [records, journal] = [
+      this.inPartition(partition, 'records:') + id,
+      this.inPartition(partition, 'journal:') + id,
+    ];
+    return remember(this.#recent, conversationId, { partition, records, journal });
   }
 
   /** A key that a partition's conversations share. */
   inPartition(partition: number, name: string): string {
     const names = this.#shared[partition] as Map<string, string>;
-    return names.get(name) ?? remembered(names, name, () => `${this.#namespace}:{${partition}}:${name}`);
+    return names.get(name) ?? remember(names, name, `${this.#namespace}:{${partition}}:${name}`);
   }
 }
 
-function remembered<Value>(recent: Map<string, Value>, name: string, make: () => Value): Value {
-  let value = recent.get(name);
-  if (value === undefined) {
-    if (recent.size >= RECENT_NAMES) recent.clear();
-    recent.set(name, (value = make()));
-  }
+function remember<Value>(recent: Map<string, Value>, name: string, value: Value): Value {
+  if (recent.size >= RECENT_NAMES) recent.clear();
+  recent.set(name, value);
   return value;
 }

@@ -27,6 +27,8 @@ export class Memo {
   records = new Map<string, StoredRecord>();
   /** What this process's latest commit left, and when it was sent, by performance.now. */
   written: { state: ConversationState; sentAt: number } | undefined;
+  /** A commit of this process that is on its way. Its wakeup can come before its reply. */
+  sending: Promise<unknown> | undefined;
   /** The latest version that a wakeup has told of. */
   heard = 0;
   /** One stretch of the journal, without a gap. */

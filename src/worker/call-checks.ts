@@ -1,4 +1,4 @@
-import type { CallReport } from '../domain/commands.ts';
+import type { CallReport, Intention } from '../domain/commands.ts';
 import { messageOf, quote } from '../domain/errors.ts';
 import { copyJson, hashOf } from '../domain/json.ts';
 import { storableOutput } from '../domain/output.ts';
@@ -37,17 +37,38 @@ export const withhold = (problem: string): CallReport => ({
   reason: `Not sent: ${problem}`,
 });
 
+const intentionOf = ({ tool, inputHash, parsedHash }: Prepared): Intention => ({
+  type: 'dispatch',
+  delivery: deliveryOf(tool),
+  inputHash,
+  parsedHash,
+});
+
+function mustAskAgain({ turn }: Scope, { approval }: Tool, call: Call): boolean {
+  // `when` sees the earlier calls, so an edit of one of those can change its answer too.
+  const hasWhen = typeof approval === 'object' && approval.when !== undefined;
+  const hasChanged =
+    call.originalHash !== undefined || call.ruleInDoubt || (hasWhen && turn.hasEditBefore(call.callId));
+  return call.attempts.length === 0 && hasChanged;
+}
+
+/** The intention of a first attempt, if nothing has to be asked before it. */
+export async function readyAhead(scope: Scope, call: Call) {
+  if (typeof scope.agent.toolbox === 'function' || call.attempts.length > 0 || call.notBefore !== undefined)
+    return undefined;
+  const prepared = await prepare(scope, call);
+  if ('problem' in prepared || prepared.tool.authorize || mustAskAgain(scope, prepared.tool, call))
+    return undefined;
+  return { prepared, intention: { callId: call.callId, ...intentionOf(prepared) } };
+}
+
 /** Gives the intention to store, or what stands against it. */
 export async function intend(scope: Scope, prepared: Prepared, call: Call): Promise<CallReport> {
-  const { tool, inputHash, parsedHash } = prepared;
-  const intention: CallReport = { type: 'dispatch', delivery: deliveryOf(tool), inputHash, parsedHash };
+  const { tool } = prepared;
   const { turn } = scope;
+  const intention = intentionOf(prepared);
   const isEdited = call.originalHash !== undefined;
-  // `when` sees the earlier calls, so an edit of one of those can change its answer too.
-  const hasWhen = typeof tool.approval === 'object' && tool.approval.when !== undefined;
-  const asksAgain =
-    call.attempts.length === 0 &&
-    (isEdited || call.ruleInDoubt || (hasWhen && turn.hasEditBefore(call.callId)));
+  const asksAgain = mustAskAgain(scope, tool, call);
   if (!asksAgain && !tool.authorize) return intention;
 
   // The checks get values of their own, so that they cannot change what runs.

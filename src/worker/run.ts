@@ -3,30 +3,22 @@ import { hasCode, KeeperError } from '../domain/errors.ts';
 import type { Entry } from '../domain/facts.ts';
 import { copyJson } from '../domain/json.ts';
 import { loggable } from '../domain/log.ts';
-import type { ConversationState, Spans, TurnRecord } from '../domain/records.ts';
+import { type ConversationState, type TurnRecord, turnStatusOf } from '../domain/records.ts';
 import type { RunRef } from '../domain/refs.ts';
 import { traced } from '../domain/trace.ts';
 import type { Actor, Applied } from '../engine/actor.ts';
-import {
-  type Engine,
-  historyFromOf,
-  isAbandoned,
-  isHeldBy,
-  isStopping,
-  owedTasks,
-  type Task,
-} from '../engine/engine.ts';
-import type { Started } from '../queues/consumer.ts';
+import { type Engine, isAbandoned, isHeldBy, isStopping, owedTasks, type Task } from '../engine/engine.ts';
+import type { Delivery, Started } from '../queues/consumer.ts';
 import { damagedEntryOf } from '../store/journal.ts';
 import { topic } from '../store/wakeups.ts';
-import { lastOf, recentTranscript } from '../views/recent.ts';
-import type { Transcript } from '../views/transcript.ts';
+import { readyAhead } from './call-checks.ts';
 import { runModelStep } from './model-step.ts';
 import type { Pace } from './pace.ts';
 import type { Scope } from './scope.ts';
 import type { ServedAgent } from './served-agent.ts';
-import { dispatchCall, lookUpCall } from './tool-call.ts';
+import { dispatchCall, lookUpCall, send } from './tool-call.ts';
 import type { Toolbox } from './toolbox.ts';
+import { readTurn, type TurnReader } from './turn-reader.ts';
 import { askAgent } from './user-code.ts';
 
 export interface RunSettings {
@@ -42,22 +34,21 @@ export class Run implements Started {
   readonly done: Promise<void>;
   readonly #ref: RunRef;
   readonly #settings: RunSettings;
-  #transcript: Transcript | undefined;
-  readonly #tasks = new Map<string, Promise<unknown>>();
+  #reader: TurnReader | undefined;
+  readonly #tasks = new Set<string>();
   /** What each task wants done, once its condition holds. */
   readonly #triggers = new Map<() => void, () => boolean>();
   #state: ConversationState | undefined;
-  #incarnation = '';
   #isStopping = false;
   #failure: { error: unknown } | undefined;
   #wake = () => {};
 
-  constructor(ref: RunRef, jobId: string, settings: RunSettings) {
+  constructor(ref: RunRef, job: Delivery, settings: RunSettings) {
     this.#ref = ref;
     this.#settings = settings;
     this.done = settings.engine
-      .withActor(ref.conversationId, (actor) => this.#attend(actor, jobId))
-      .catch((error: unknown) => this.#giveUp(jobId, error));
+      .withActor(ref.conversationId, (actor) => this.#attend(actor, job))
+      .catch((error: unknown) => this.#giveUp(job.id, error));
   }
 
   /** Starts nothing more, lets the calls in flight store their receipts, and leaves the rest to another run. */
@@ -67,7 +58,7 @@ export class Run implements Started {
   }
 
   /** Keeps the run told of what others do to its turn, in this process and in any other. */
-  async #attend(actor: Actor, jobId: string): Promise<void> {
+  async #attend(actor: Actor, job: Delivery): Promise<void> {
     const { wakeups, connection } = this.#settings.engine.services.store;
     const observe = (state: ConversationState, entries: Entry[]) => this.#observe(actor, state, entries);
     const unlisten = await wakeups.listen(topic.conversation(this.#ref.conversationId), (wakeup) => {
@@ -76,25 +67,51 @@ export class Run implements Started {
     });
     actor.observers.add(observe);
     try {
-      await this.#live(actor, jobId);
+      await this.#live(actor, job);
     } finally {
       actor.observers.delete(observe);
       unlisten();
     }
   }
 
-  async #live(actor: Actor, jobId: string): Promise<void> {
+  async #live(actor: Actor, job: Delivery): Promise<void> {
     const { turnId, runId } = this.#ref;
-    const { maxSteps } = this.#settings.agent;
-    // The turn is taken before its journal is read, so that a death while reading counts against it.
-    const take = await this.#apply(actor, { type: 'take', turnId, runId, jobId, maxSteps });
+    const { agent, holdsReceipts } = this.#settings;
+    // After a first delivery, the turn is taken before anything is read or asked, so that a death counts against it.
+    const head = job.isFirst ? await this.#headStart(actor).catch(() => undefined) : undefined;
+    const ready = this.#isStopping ? [] : (head?.ready ?? []);
+    const intentions = ready.map(({ intention }) => intention);
+    const command = {
+      type: 'take',
+      turnId,
+      runId,
+      jobId: job.id,
+      maxSteps: agent.maxSteps,
+      intentions,
+    } as const;
+    const take = await (ready.length > 0 ? actor.apply(command, holdsReceipts) : this.#apply(actor, command));
     if (!tookRun(take, this.#ref)) return;
-    this.#incarnation = take.state.incarnation;
-    const floor = historyFromOf(take.state, take.state.turns.get(turnId) as TurnRecord);
-    await this.#work(this.#scope(actor, await this.#readTranscript(take, floor), floor));
+
+    const scope = head?.scope ?? (await this.#open(actor, take.state));
+    for (const { intention, prepared } of ready)
+      this.#track(intention.callId, send(scope, prepared, intention.callId, take));
+    await this.#work(scope);
     if (this.#failure) throw this.#failure.error;
     if (this.#heldTurn())
       await this.#apply(actor, { type: 'report', turnId, runId, event: { type: 'handOver' } });
+  }
+
+  /** Gets the approved calls ready that need no check, so that their intentions share the commit that takes the turn. */
+  async #headStart(actor: Actor) {
+    const { turnId, runId } = this.#ref;
+    const state = await actor.peek(turnId, (turn) => turn.context.run?.id === runId);
+    const turn = state.turns.get(turnId);
+    if (!turn || turn.context.run?.id !== runId || turnStatusOf(turn) !== 'responded') return undefined;
+    const scope = await this.#open(actor, state);
+    const tasks = owedTasks(state, turn).flatMap((task) =>
+      task.kind === 'dispatch' ? readyAhead(scope, task.call.context) : [],
+    );
+    return { scope, ready: (await Promise.all(tasks)).filter((each) => each !== undefined) };
   }
 
   async #work(scope: Scope): Promise<void> {
@@ -124,47 +141,26 @@ export class Run implements Started {
         nextAt = Math.min(nextAt, task.notBefore);
         continue;
       }
-      const finished = this.#perform(scope, task).catch((error: unknown) => {
-        this.#failure ??= { error };
-        this.handOver();
-      });
-      this.#tasks.set(name, finished);
-      void finished.then(() => {
-        this.#tasks.delete(name);
-        this.#wake();
-      });
+      this.#track(name, this.#perform(scope, task));
     }
     return nextAt;
   }
 
-  /** Reads the turn, and as much of what came before as its model is shown. */
-  async #readTranscript({ state, entries }: Applied, floor: number): Promise<Transcript> {
-    const turn = state.turns.get(this.#ref.turnId) as TurnRecord;
-    const before = turn.spans[0]?.[0] ?? 0;
-    const own = await this.#read([[before, state.version - entries.length]]);
-    const reach = { turns: this.#settings.agent.historyTurns, before, floor };
-    return (this.#transcript = await recentTranscript(
-      state.conversationId,
-      this.#read,
-      own.concat(entries),
-      reach,
-    ));
+  #track(name: string, task: Promise<unknown>): void {
+    const finish = () => {
+      this.#tasks.delete(name);
+      this.#wake();
+    };
+    this.#tasks.add(name);
+    task.then(finish, (error: unknown) => {
+      this.#failure ??= { error };
+      this.#isStopping = true;
+      finish();
+    });
   }
-
-  /** Reads what others have written. The run's own entries reach its transcript without a read. */
-  async #catchUp(): Promise<void> {
-    const missed: [number, number] = [this.#transcript?.length ?? 0, this.#state?.version ?? 0];
-    if (missed[0] < missed[1]) this.#transcript?.extend(await this.#read([missed]));
-  }
-
-  readonly #read = (spans: Spans) =>
-    this.#settings.engine.services.store.journal.recallSpans(
-      { conversationId: this.#ref.conversationId, incarnation: this.#incarnation },
-      spans,
-    );
 
   async #perform(scope: Scope, task: Task): Promise<unknown> {
-    await this.#catchUp();
+    await this.#reader?.catchUp(this.#state?.version ?? 0);
     if (this.#isStopping || !this.#heldTurn()) return undefined;
     if (task.kind === 'step') return runModelStep(scope, task.step);
     return (task.kind === 'dispatch' ? dispatchCall : lookUpCall)(scope, task.call.context);
@@ -181,7 +177,7 @@ export class Run implements Started {
   }
 
   #observe(actor: Actor, state: ConversationState, entries: Entry[]): void {
-    if (state.incarnation === this.#incarnation) this.#transcript?.extend(entries);
+    this.#reader?.extend(state, entries);
     if (!state.turns.has(this.#ref.turnId)) {
       // The turn has left the working set, so it has ended. How, matters to the calls in flight.
       if (this.#heldTurn()) this.#reload(actor);
@@ -221,11 +217,13 @@ export class Run implements Started {
     return actor.apply(command, () => !this.#isStopping);
   }
 
-  #scope(actor: Actor, transcript: Transcript, floor: number): Scope {
+  /** Reads the turn, and gives what its tasks work with. */
+  async #open(actor: Actor, state: ConversationState): Promise<Scope> {
     const { conversationId, turnId, runId } = this.#ref;
     const { engine, agent, pace, holdsReceipts } = this.#settings;
-    const turn = transcript.turn(turnId);
-    const parent = this.#turn?.context.trace ?? null;
+    this.#reader = await readTurn(engine.services.store.journal, state, turnId, agent.historyTurns);
+    const { turn, record, incarnation, history } = this.#reader;
+    const { trace: parent = null, priority = 'normal' } = record.context;
     const { toolbox } = agent;
     let asked: Promise<Toolbox> | undefined;
     const scope: Scope = {
@@ -233,13 +231,10 @@ export class Run implements Started {
       agent,
       pace,
       turn,
-      incarnation: this.#incarnation,
-      priority: this.#turn?.context.priority ?? 'normal',
+      incarnation,
+      priority,
+      history,
       handOver: () => this.handOver(),
-      history: () =>
-        lastOf(transcript.history(turn.position), agent.historyTurns).filter(
-          ({ position }) => position >= floor,
-        ),
       toolbox() {
         if (typeof toolbox !== 'function') return Promise.resolve(toolbox);
         asked ??= askAgent(scope, 'tools', () => toolbox(copyJson(turn.context)));

@@ -1,9 +1,10 @@
 import type { CallReport } from '../domain/commands.ts';
 import { KeyConflictError, messageOf, ToolError } from '../domain/errors.ts';
-import { type Result, tellsOf } from '../domain/facts.ts';
+import type { Fact, Result } from '../domain/facts.ts';
 import { loggable } from '../domain/log.ts';
 import { storableOutput } from '../domain/output.ts';
 import { TIMED_OUT, within } from '../domain/time.ts';
+import type { Applied } from '../engine/actor.ts';
 import { attemptTimeoutAt } from '../engine/engine.ts';
 import { type Call, contextOf, intend, lookUp, prepare, type Prepared, withhold } from './call-checks.ts';
 import type { Scope } from './scope.ts';
@@ -19,9 +20,19 @@ export async function dispatchCall(scope: Scope, call: Call): Promise<unknown> {
   const intention = await intend(scope, prepared, call);
   if (scope.isStopping()) return undefined;
 
-  const { state, entries } = await scope.report({ callId, ...intention });
+  return send(scope, prepared, callId, await scope.report({ callId, ...intention }));
+}
+
+/** Runs the tool, if this write stored its intention. */
+export async function send(
+  scope: Scope,
+  prepared: Prepared,
+  callId: string,
+  { state, entries }: Applied,
+): Promise<unknown> {
   const intended = state.calls.get(callId)?.context;
-  if (!intended || !tellsOf(entries, 'call.dispatched')) return undefined;
+  const isIts = (fact: Fact) => fact.type === 'call.dispatched' && fact.callId === callId;
+  if (!intended || !entries.some(({ facts }) => facts.some(isIts))) return undefined;
 
   const outcome = await attempt(scope, prepared, intended);
   return 'outcome' in outcome ? storeReceipt(scope, intended, outcome) : scope.report({ callId, ...outcome });

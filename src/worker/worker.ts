@@ -80,8 +80,8 @@ function processor(settings: RunSettings): Processor {
   const { engine, pace } = settings;
   return {
     admitsLow: () => pace.admitsLow,
-    start(ref, jobId) {
-      const run = new Run(ref, jobId, settings);
+    start(ref, job) {
+      const run = new Run(ref, job, settings);
       pace.count(run.done);
       return run;
     },

@@ -180,6 +180,13 @@ export class World {
       const run = pick(this.runs.filter((each) => each !== this.holder));
       const call = pick(this.calls);
       if (run) this.apply({ type: 'take', ...run, maxSteps: 4 });
+      const second = (intention) =>
+        this.apply({ type: 'take', ...this.holder, maxSteps: 4, intentions: [intention] });
+      if (this.holder && call)
+        this.#dispatch(this.holder, call.context, (intention) => {
+          if (second(intention)?.entries.length)
+            throw new Error('never-twice: a second job stored an intention');
+        });
       if (run && call) this.#dispatch(run, call.context);
       this.#report(run, { type: 'endStep', parts: [{ type: 'text', text: 'zombie' }] });
     },
@@ -196,7 +203,16 @@ export class World {
       if (this.isJobLost) return;
       const run = { turnId, runId: owed.id, jobId: `job-${owed.id}` };
       this.now = Math.max(this.now, owed.notBefore);
-      if (this.apply({ type: 'take', ...run, maxSteps: 4 }).entries.length > 0) this.runs.push(run);
+      const ahead = owedTasks(this.state, turn).find(
+        (task) => task.kind === 'dispatch' && task.notBefore === 0,
+      );
+      const take = (intention) => {
+        const taken = this.apply({ type: 'take', ...run, maxSteps: 4, intentions: intention && [intention] });
+        if (taken.entries.length > 0) this.runs.push(run);
+        return taken;
+      };
+      if (ahead && pick([false, true])) this.#dispatch(run, ahead.call.context, take);
+      else take();
       return;
     }
     const run = this.holder;
@@ -280,7 +296,7 @@ export class World {
     return this.#report(run, { type: 'propose', parts, call });
   }
 
-  #dispatch(run, call) {
+  #dispatch(run, call, store = (intention) => this.#report(run, intention)) {
     const { callId, toolName, inputHash, originalHash: edited } = call;
     const { effect = 'once', rule } = TOOLS[toolName];
     const delivery = { effect, timeoutMs: 1000, attempts: 2, backoffMs: 10, withinMs: 3000 };
@@ -293,7 +309,7 @@ export class World {
       parsedHash: inputHash,
       rule: edited ? tier : undefined,
     };
-    const intended = this.#report(run, intention)
+    const intended = store(intention)
       ?.entries.flatMap(({ facts }) => facts)
       .find(({ type }) => type === 'call.dispatched');
     if (intended)
