@@ -57,7 +57,7 @@ export class Actor {
   readonly #services: Services;
   #letters: Letter[] = [];
   #isDraining = false;
-  /** Its first guess is what this process last wrote. */
+  /** Its first guess is what this process last saw. */
   #isNew = true;
   #loggedFailure: string | undefined;
   /** Only ever a guess at what is stored: nothing is answered from it until a commit has confirmed it. */
@@ -88,7 +88,7 @@ export class Actor {
 
   /** A turn's conversation as it probably is: remembered, if the turn there `isPlausible`, and else read. */
   peek(turnId: string, isPlausible: (turn: TurnRecord) => boolean): Promise<ConversationState> {
-    const known = this.#hydrated ?? this.#services.store.memos.written(this.#conversationId)?.state;
+    const known = this.#hydrated ?? this.#services.store.memos.latest(this.#conversationId)?.state;
     const turn = known?.turns.get(turnId);
     return known && turn && isPlausible(turn)
       ? Promise.resolve(known)
@@ -113,7 +113,7 @@ export class Actor {
   async #serve(batch: Letter[]): Promise<void> {
     const { store, limits } = this.#services;
     const commands = batch.map(({ command }) => command);
-    const recalled = this.#isNew ? store.memos.written(this.#conversationId)?.state : undefined;
+    const recalled = this.#isNew ? store.memos.latest(this.#conversationId)?.state : undefined;
     const known = this.#hydrated ?? (recalled && trimmed(recalled));
     this.#isNew = false;
     const isGuess = known !== undefined && commands.every((command) => canJudge(known, command));

@@ -1,4 +1,5 @@
 import type { Command } from '../domain/commands.ts';
+import { Registry } from '../domain/registry.ts';
 import { Actor, type Applied, type Services } from './actor.ts';
 
 // The layers above learn the machines' answers here, and never import a machine.
@@ -19,7 +20,7 @@ export {
 /** Gives each conversation one actor for as long as something in this process uses it. */
 export class Engine {
   readonly services: Services;
-  readonly #actors = new Map<string, { actor: Actor; users: number }>();
+  readonly #actors = new Registry<string, { actor: Actor; users: number }>();
 
   constructor(services: Services) {
     this.services = services;
@@ -31,11 +32,9 @@ export class Engine {
 
   /** The conversation stays hydrated until `use` is done. */
   async withActor<Result>(conversationId: string, use: (actor: Actor) => Promise<Result>): Promise<Result> {
-    const entry = this.#actors.get(conversationId) ?? {
-      actor: new Actor(conversationId, this.services),
-      users: 0,
-    };
-    this.#actors.set(conversationId, entry);
+    const entry =
+      this.#actors.get(conversationId) ??
+      this.#actors.set(conversationId, { actor: new Actor(conversationId, this.services), users: 0 });
     entry.users++;
     try {
       return await use(entry.actor);

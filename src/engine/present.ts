@@ -19,8 +19,8 @@ export interface Present extends Applied {
  * may still be on its way to being announced, unless this one was sent after the caller asked.
  */
 export function lastWritten({ memos, wakeups }: Store, conversationId: string) {
-  const written = memos.written(conversationId);
-  return written && wakeups.steadySince < written.sentAt ? written : undefined;
+  const { state, sentAt = -Infinity } = memos.latest(conversationId) ?? {};
+  return state && wakeups.steadySince < sentAt ? { state, sentAt } : undefined;
 }
 
 /** Reads never write, so a deadline that no worker has applied is applied to the copy that was read. */
@@ -31,7 +31,9 @@ export async function readPresent(
   memo?: 'with memo',
 ): Promise<Present> {
   const isFresh = !memo;
-  let state: ConversationState = await store.records.read(conversationId, ids, memo);
+  let state: ConversationState = await (memo
+    ? store.records.loadIfAllowed(conversationId, ids)
+    : store.records.read(conversationId, ids));
   const deadline = Math.min(...[...state.turns.values()].map((turn) => turn?.deadline ?? Infinity));
   if (deadline === Infinity || deadline > (await store.clock.freshNow()))
     return { state, entries: [], isFresh };

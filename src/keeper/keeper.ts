@@ -2,6 +2,7 @@ import { destination, pino } from 'pino';
 import { audit } from '../audit/audit.ts';
 import { keeperClosed } from '../domain/errors.ts';
 import { parse } from '../domain/options.ts';
+import { Registry } from '../domain/registry.ts';
 import { Engine } from '../engine/engine.ts';
 import { Jobs } from '../queues/jobs.ts';
 import { openStore } from '../store/store.ts';
@@ -44,7 +45,8 @@ export async function createKeeper(options?: KeeperOptions): Promise<Keeper> {
   const core: Core = { engine, store, retention, schemas: schemasFor(limits) };
 
   const running = new Set<Worker | Subscriber>();
-  const underWay = new Set<Promise<unknown>>();
+  const underWay = new Registry<number, Promise<unknown>>();
+  let writes = 0;
   let closed: Promise<void> | undefined;
 
   const read =
@@ -57,8 +59,9 @@ export async function createKeeper(options?: KeeperOptions): Promise<Keeper> {
     <Args extends unknown[], Result>(method: (core: Core, ...args: Args) => Promise<Result>) =>
     (...args: Args) => {
       const writing = method(core, ...args);
-      const forget = () => underWay.delete(writing);
-      underWay.add(writing);
+      const id = writes++;
+      const forget = () => underWay.delete(id);
+      void underWay.set(id, writing);
       writing.then(forget, forget);
       return writing;
     };
@@ -72,7 +75,7 @@ export async function createKeeper(options?: KeeperOptions): Promise<Keeper> {
 
   async function close(): Promise<void> {
     await Promise.all([...running].map((part) => part.close()));
-    await Promise.allSettled(underWay);
+    await Promise.allSettled(underWay.values());
     await jobs.close();
     store.close();
   }

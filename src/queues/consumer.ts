@@ -2,6 +2,7 @@ import { type Job, Worker } from 'bullmq';
 import { keeperClosed } from '../domain/errors.ts';
 import { loggable } from '../domain/log.ts';
 import type { RunRef } from '../domain/refs.ts';
+import { Registry } from '../domain/registry.ts';
 import { pause, within } from '../domain/time.ts';
 import { type JobData, jobDataSchema, limiter, queueNameOf } from './job.ts';
 import type { Jobs } from './jobs.ts';
@@ -51,7 +52,10 @@ export class Consumer {
   readonly #slots: Slots;
   readonly #processor: Processor;
   readonly #worker: Worker<JobData>;
-  readonly #held = new Map<Job<JobData>, { runs: Started[]; done: Promise<unknown> }>();
+  readonly #held = new Registry<
+    Job<JobData>,
+    { job: Job<JobData>; runs: Started[]; done: Promise<unknown> }
+  >();
   readonly #fetching: Promise<void>;
   readonly #closing = new AbortController();
   readonly #closed = new AbortController();
@@ -74,7 +78,7 @@ export class Consumer {
     });
     this.#worker.on('error', (error) => this.#log(error));
     const holder: LockHolder = {
-      jobs: () => [...this.#held.keys()],
+      jobs: () => this.#held.values().map(({ job }) => job),
       onLost: (job) => this.#handOver(job),
       onError: this.#log,
     };
@@ -91,7 +95,7 @@ export class Consumer {
   async close(): Promise<void> {
     this.#closing.abort();
     this.#slots.wake();
-    for (const job of this.#held.keys()) this.#handOver(job);
+    for (const { job } of this.#held.values()) this.#handOver(job);
     await this.#heldJobsDone();
     this.#closed.abort();
     // A fetch that was under way may bring one last job, which is put back.
@@ -116,7 +120,7 @@ export class Consumer {
   }
 
   async #heldJobsDone(): Promise<void> {
-    await Promise.all([...this.#held.values()].map(({ done }) => done));
+    await Promise.all(this.#held.values().map(({ done }) => done));
   }
 
   get #isOpen(): boolean {
@@ -169,7 +173,7 @@ export class Consumer {
     const done = this.#carry(job, runs)
       .catch(this.#log)
       .finally(() => this.#held.delete(job));
-    this.#held.set(job, { runs, done });
+    this.#held.set(job, { job, runs, done });
   }
 
   async #carry(job: Job<JobData>, started: Started[]): Promise<unknown> {

@@ -62,6 +62,9 @@ export function encodeEntry({ at, turnId, facts }: Entry, op?: string): string {
   return JSON.stringify({ op, at, turnId, facts });
 }
 
+/** Whether a place in a journal holds an entry's JSON, and not a block or the distance to one. */
+export const isPlainEntry = (place: Buffer) => place[0] === 0x7b;
+
 export const operationOf = (text: string) => /^\{"op":"([\w-]+)"/.exec(text)?.[1];
 
 export function decodeEntry(text: string, index: number): Entry | undefined {

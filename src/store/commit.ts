@@ -1,6 +1,6 @@
 import type { Diff } from '../domain/diff.ts';
 import { corruptRecord } from '../domain/errors.ts';
-import type { ConversationState, RecordIds } from '../domain/records.ts';
+import type { RecordIds } from '../domain/records.ts';
 import { BLOCK_CHARS, encodeBlock } from './block.ts';
 import { encodeHead, field, fieldsOf, operationOf, type StoredEntry } from './codec.ts';
 import { type Count, COUNTS, encodeCounts } from './counts.ts';
@@ -54,7 +54,7 @@ export function prepareCommit({ link, journal, memos, settings, headroom }: Part
   // From here on, the memo hears of others' writes.
   const memo = memos.use(conversationId, before, (each) => each);
   const sealed = change.seals ? seal(memo, change, records) : undefined;
-  const request = encode(link, change, records, change.isRecalled ? expectedOf(memo, before) : [], sealed);
+  const request = encode(link, change, records, expectedOf(memo, change), sealed);
   const sentAt = performance.now();
   let mayHaveLanded = false;
 
@@ -75,7 +75,7 @@ export function prepareCommit({ link, journal, memos, settings, headroom }: Part
     return memos.use(conversationId, after, () => {
       if (memo.version < before.version) memo.records.clear();
       memo.version = after.version;
-      memo.written = { state: after, sentAt };
+      memo.latest = { state: after, sentAt };
       records.forEach((stored, name) => memo.records.set(name, stored));
       if (sealed) for (const stored of sealed.entries) stored.isSealed = true;
       memo.add(entries);
@@ -88,14 +88,16 @@ export function prepareCommit({ link, journal, memos, settings, headroom }: Part
 const valueOf = (stored: StoredRecord | undefined) =>
   stored?.block === undefined ? (stored?.text ?? '') : String(stored.block);
 
-/** Names and values, with '' for a field that has to be absent. */
-function expectedOf(memo: Memo, state: ConversationState): string[] {
-  const expected = [field.damaged, ''];
-  const expect = (name: string) => expected.push(name, valueOf(memo.records.get(name)));
-  expect(field.conversation);
-  state.turns.forEach((_, turnId) => expect(field.turn(turnId)));
-  state.calls.forEach((_, callId) => expect(field.call(callId)));
-  return expected;
+/** The names of the fields that Redis has to compare, and their values. */
+function expectedOf(memo: Memo, { diff: { before }, isRecalled }: Change): string[][] {
+  const [names, values] = [[field.head], [encodeHead(before)]];
+  if (!isRecalled) return [names, values];
+  names.push(
+    field.damaged,
+    field.conversation,
+    ...fieldsOf({ turnIds: [...before.turns.keys()], callIds: [...before.calls.keys()] }),
+  );
+  return [names, values.concat(names.slice(1).map((name) => valueOf(memo.records.get(name))))];
 }
 
 function changedRecords({ before, after, turns, calls }: Diff): Map<string, StoredRecord> {
@@ -140,7 +142,7 @@ function encode(
   { keys }: Link,
   change: Change,
   records: Map<string, StoredRecord>,
-  expected: string[],
+  expected: string[][],
   sealed: ReturnType<typeof seal>,
 ): ScriptRequest {
   const { entries, validUntil } = change;
@@ -164,9 +166,8 @@ function encode(
       ...indexes.keys,
     ],
     args: [
-      encodeHead(before),
+      ...expected,
       before.version,
-      expected,
       change.settings.id,
       validUntil === Infinity ? 0 : validUntil,
       sealed ? [] : entries.map(({ text }) => text),

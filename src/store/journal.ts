@@ -2,7 +2,15 @@ import { conversationNotFound, corruptRecord } from '../domain/errors.ts';
 import type { Entry } from '../domain/facts.ts';
 import type { Spans } from '../domain/records.ts';
 import { type Block, decodeBlock } from './block.ts';
-import { decodeEntry, decodeHead, field, type Head, operationOf, type StoredEntry } from './codec.ts';
+import {
+  decodeEntry,
+  decodeHead,
+  field,
+  type Head,
+  isPlainEntry,
+  operationOf,
+  type StoredEntry,
+} from './codec.ts';
 import type { Memos } from './memo.ts';
 import type { Reader } from './reader.ts';
 
@@ -16,7 +24,6 @@ export interface Incarnation {
 }
 
 // A place in the list holds an entry's JSON, or a block, or the distance back to the block that has its entry.
-const OPEN_BRACE = 0x7b;
 const distanceIn = (place: Buffer) => (place.length < 8 ? Number(place.toString()) : 0);
 
 export class Journal {
@@ -102,7 +109,7 @@ export class Journal {
     );
     const texts: Omit<StoredEntry, 'entry'>[] = [];
     for (let place = places[0]; place; place = places[texts.length]) {
-      if (place[0] === OPEN_BRACE) {
+      if (isPlainEntry(place)) {
         texts.push({ text: place.toString(), isSealed: false });
         continue;
       }

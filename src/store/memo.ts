@@ -1,5 +1,6 @@
 import type { Entry } from '../domain/facts.ts';
 import type { ConversationState, Spans } from '../domain/records.ts';
+import { Registry } from '../domain/registry.ts';
 import type { Head, StoredEntry } from './codec.ts';
 import type { Connection } from './connection.ts';
 import { topic } from './wakeups.ts';
@@ -25,8 +26,8 @@ export class Memo {
   /** Its `records` are as of this version. */
   version = 0;
   records = new Map<string, StoredRecord>();
-  /** What this process's latest commit left, and when it was sent, by performance.now. */
-  written: { state: ConversationState; sentAt: number } | undefined;
+  /** The state that was last loaded or written, and if written, when that was sent, by performance.now. */
+  latest: { state: ConversationState; sentAt?: number } | undefined;
   /** A commit of this process that is on its way. Its wakeup can come before its reply. */
   sending: Promise<unknown> | undefined;
   /** The latest version that a wakeup has told of. */
@@ -47,16 +48,17 @@ export class Memo {
     return this.#entries[0]?.entry.index ?? 0;
   }
 
-  get #to(): number {
+  /** The position after the last entry that is here. */
+  get end(): number {
     return this.#from + this.#entries.length;
   }
 
   /** The parts of a span before and after what is here. */
   missing([from, to]: Spans[number]): Spans {
-    if (to <= this.#from || from >= this.#to) return [[from, to]];
+    if (to <= this.#from || from >= this.end) return [[from, to]];
     const parts: Spans = [];
     if (from < this.#from) parts.push([from, this.#from]);
-    if (to > this.#to) parts.push([this.#to, to]);
+    if (to > this.end) parts.push([this.end, to]);
     return parts;
   }
 
@@ -70,10 +72,10 @@ export class Memo {
   add(stretch: StoredEntry[]): void {
     const from = stretch[0]?.entry.index;
     if (from === undefined || from + stretch.length < this.#from) return;
-    if (from > this.#to || this.#entries.length === 0) this.#forgetEntries();
+    if (from > this.end || this.#entries.length === 0) this.#forgetEntries();
     const earlier = this.#entries.length === 0 ? stretch : stretch.slice(0, Math.max(this.#from - from, 0));
     if (earlier.length > 0) this.#entries = earlier.concat(this.#entries);
-    const later = stretch.slice(this.#to - from);
+    const later = stretch.slice(this.end - from);
     for (const stored of later) this.#entries.push(stored);
     for (const { text } of earlier.concat(later)) this.#entryChars += text.length;
     if (this.#entryChars > CHARS_PER_MEMO) this.#forgetEntries();
@@ -81,7 +83,7 @@ export class Memo {
 
   /** The entries just before `version` that no block has yet, as far as they are here. */
   unsealed(version: number): StoredEntry[] {
-    if (this.#to !== version) return [];
+    if (this.end !== version) return [];
     return this.#entries.slice(this.#entries.findLastIndex(({ isSealed }) => isSealed) + 1);
   }
 
@@ -91,6 +93,7 @@ export class Memo {
   }
 }
 
+const SHORT_CHARS = 8 * 1024;
 /** For each of two generations. */
 const GENERATION_CHARS = 4 * 1024 * 1024;
 
@@ -98,8 +101,8 @@ const GENERATION_CHARS = 4 * 1024 * 1024;
 export class Memos {
   readonly #connection: Connection;
   #epoch: number;
-  #young = new Map<string, Memo>();
-  #old = new Map<string, Memo>();
+  #young = new Registry<string, Memo>();
+  #old = new Registry<string, Memo>();
   #youngChars = 0;
 
   constructor(connection: Connection) {
@@ -111,8 +114,7 @@ export class Memos {
     if (this.#epoch !== this.#connection.epoch) {
       // The server may now be a replica or a backup, whose journals went another way.
       this.#epoch = this.#connection.epoch;
-      this.#young.clear();
-      this.#old.clear();
+      [this.#old, this.#young] = [new Registry(), new Registry()];
     }
     return this.#find(topic.conversation(conversationId));
   }
@@ -131,21 +133,29 @@ export class Memos {
     if (!isCounted) this.#young.set(topic.conversation(conversationId), memo);
     this.#youngChars += memo.chars - counted;
     if (this.#youngChars > GENERATION_CHARS) {
-      [this.#old, this.#young, this.#youngChars] = [this.#young, new Map(), 0];
+      [this.#old, this.#young, this.#youngChars] = [this.#young, new Registry(), 0];
     }
     return result;
   }
 
-  /** The state that this process last wrote, unless a later one is known of. */
-  written(conversationId: string): Memo['written'] {
+  /** The state that this process last loaded or wrote, unless a later one is known of. */
+  latest(conversationId: string): Memo['latest'] {
     const memo = this.peek(conversationId);
-    const version = memo?.written?.state.version;
-    return memo && version === memo.version && version >= memo.heard ? memo.written : undefined;
+    const version = memo?.latest?.state.version;
+    return memo && version === memo.version && version >= memo.heard ? memo.latest : undefined;
   }
 
   hear(about: string, version: number): void {
     const memo = this.#find(about);
     if (memo && !(version <= memo.heard)) memo.heard = version;
+  }
+
+  /** A short conversation comes whole with its next load. Dropped now, it costs the garbage collector nothing. */
+  release(about: string): void {
+    const memo = this.#young.get(about);
+    if (!memo || memo.latest?.state.conversation?.value !== 'idle' || memo.chars > SHORT_CHARS) return;
+    this.#young.delete(about);
+    this.#youngChars -= memo.chars;
   }
 
   #find(about: string): Memo | undefined {

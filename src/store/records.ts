@@ -1,5 +1,5 @@
 import type { z } from 'zod';
-import { corruptRecord, quote } from '../domain/errors.ts';
+import { corruptRecord, hasCode, quote } from '../domain/errors.ts';
 import {
   type CallRecord,
   callRecordSchema,
@@ -17,10 +17,12 @@ import { unescapeId, uniqueId } from './keys.ts';
 import type { Link } from './link.ts';
 import type { Memos, StoredRecord } from './memo.ts';
 import type { Reader } from './reader.ts';
+import { Tail } from './tail.ts';
 import { encodeWakeup, topic } from './wakeups.ts';
 
 /** Names and values, in turn. */
 type Fields = string[];
+type Loaded = [fields: Buffer[], tailFrom: number, tail: Buffer[]] | Buffer;
 
 const ALWAYS = [field.head, field.damaged, field.conversation];
 const NO_IDS: RecordIds = { turnIds: [], callIds: [] };
@@ -39,6 +41,7 @@ export class Records {
   readonly #reader: Reader;
   readonly #journal: Journal;
   readonly #memos: Memos;
+  #mayLoad = true;
 
   constructor(link: Link, reader: Reader, journal: Journal, memos: Memos) {
     this.#link = link;
@@ -47,26 +50,39 @@ export class Records {
     this.#memos = memos;
   }
 
-  /** For a write: the named records and the working set. */
+  /** For a write: the named records and the working set. They and the newest entries go into the memo. */
   async load(conversationId: string, ids: RecordIds): Promise<ConversationState> {
-    const { partition, records } = this.#link.keys.conversation(conversationId);
-    const request = { partition, keys: [records], args: [ALWAYS.concat(fieldsOf(ids))] };
-    const fields = await this.#link.scripts.run<Fields | 'corrupt'>('load', request);
-    if (fields === 'corrupt') throw corruptRecord(conversationId, 'its records key has the wrong type');
+    const { partition, records, journal } = this.#link.keys.conversation(conversationId);
+    const args = [ALWAYS.concat(fieldsOf(ids)), this.#memos.peek(conversationId)?.end ?? 0];
+    const reply = await this.#link.scripts.run<Loaded>('load', { partition, keys: [records, journal], args });
+    if (!Array.isArray(reply)) throw corruptRecord(conversationId, 'its records key has the wrong type');
+    const [fields, from, places] = reply;
     return (
-      (await this.#stateFrom(conversationId, ids, fields, 'with memo')) ?? this.load(conversationId, ids)
+      (await this.#stateFrom(conversationId, ids, fields.map(String), new Tail(from, places))) ??
+      this.load(conversationId, ids)
     );
   }
 
+  /** A user who may only read cannot run a script. */
+  async loadIfAllowed(conversationId: string, ids: RecordIds): Promise<ConversationState> {
+    try {
+      if (this.#mayLoad) return await this.load(conversationId, ids);
+    } catch (error) {
+      if (!hasCode(error, 'forbidden')) throw error;
+      this.#mayLoad = false;
+    }
+    return this.read(conversationId, ids);
+  }
+
   /** For a view: the named records alone. */
-  async read(conversationId: string, ids = NO_IDS, memo?: 'with memo'): Promise<ConversationState> {
+  async read(conversationId: string, ids = NO_IDS): Promise<ConversationState> {
     const names = ALWAYS.concat(fieldsOf(ids));
     const values = await this.#reader.latest(conversationId, (redis, { records }) =>
       redis.hmget(records, ...names),
     );
     const fields: Fields = [];
     for (const [at, value] of values.entries()) if (value !== null) fields.push(names[at] as string, value);
-    return (await this.#stateFrom(conversationId, ids, fields, memo)) ?? this.read(conversationId, ids, memo);
+    return (await this.#stateFrom(conversationId, ids, fields)) ?? this.read(conversationId, ids);
   }
 
   async readAll(conversationId: string): Promise<ConversationState> {
@@ -85,7 +101,7 @@ export class Records {
   }
 
   /** Undefined if the conversation was deleted while its blocks were read. */
-  async #stateFrom(conversationId: string, ids: RecordIds, fields: Fields, memo?: 'with memo') {
+  async #stateFrom(conversationId: string, ids: RecordIds, fields: Fields, tail?: Tail) {
     const unreadable = (name: string) =>
       corruptRecord(conversationId, `its record ${quote(name)} does not parse`);
     const headText = valueOf(fields, field.head);
@@ -95,7 +111,7 @@ export class Records {
 
     // Its keys may have been restored from a backup, and its journal go another way from there.
     if (head.version < (this.#memos.peek(conversationId)?.version ?? 0)) this.#memos.forget(conversationId);
-    const known = memo && this.#memos.peek(conversationId);
+    const known = tail && this.#memos.peek(conversationId);
     const earlier = known?.incarnation === head.incarnation ? known.records : undefined;
     const found = new Map<string, StoredRecord>();
     let blocks: Map<number, Block | undefined> | undefined;
@@ -106,9 +122,11 @@ export class Records {
       const block = blockIn(value);
       let stored = earlier?.get(name);
       if (!stored || stored.block !== block || (block === undefined && stored.text !== value)) {
-        if (block !== undefined) blocks ??= await this.#blocksOf(conversationId, fields, head);
+        if (block !== undefined && !tail?.blocks.has(block))
+          blocks ??= await this.#blocksOf(conversationId, fields, head);
         if (blocks?.size === 0) return undefined;
-        const text = block === undefined ? value : (blocks?.get(block)?.records.get(name) ?? '');
+        const text =
+          block === undefined ? value : ((blocks ?? tail?.blocks)?.get(block)?.records.get(name) ?? '');
         stored = { record: parseStored(schema, text), text, block };
         if (!stored.record) throw unreadable(name);
       }
@@ -121,7 +139,14 @@ export class Records {
     const damaged = Number(valueOf(fields, field.damaged) ?? -1);
     // This throws for as long as the entry has not been repaired.
     if (damaged >= 0) await this.#journal.readSpans(state, [[damaged, damaged + 1]]);
-    if (memo && state.version > 0) this.#remember(conversationId, head, found);
+    // A new turn's submit has no use for the entries.
+    if (tail && state.version > 0)
+      this.#remember(
+        state,
+        found,
+        tail,
+        ids.turnIds.some((id) => state.turns.get(id)),
+      );
     return state;
   }
 
@@ -141,10 +166,13 @@ export class Records {
     return new Map(head?.incarnation === incarnation ? blocks : []);
   }
 
-  #remember(conversationId: string, head: Head, found: Map<string, StoredRecord>): void {
-    this.#memos.use(conversationId, head, (memo) => {
-      if (head.version === memo.version) for (const [name, stored] of found) memo.records.set(name, stored);
-      else if (head.version > memo.version) [memo.version, memo.records] = [head.version, found];
+  #remember(state: ConversationState, found: Map<string, StoredRecord>, tail: Tail, isOfTurn: boolean): void {
+    this.#memos.use(state.conversationId, state, (memo) => {
+      if (state.version < memo.version) return;
+      if (state.version > memo.version)
+        [memo.version, memo.records, memo.latest] = [state.version, found, { state }];
+      else for (const [name, stored] of found) memo.records.set(name, stored);
+      if (isOfTurn) memo.add(tail.entries(memo.end, state.version));
     });
   }
 }

@@ -27,8 +27,8 @@ export interface ScriptRequest {
 
 export type PlainCommand = [name: string, key: string, ...args: (string | number)[]];
 
-/** The methods that defineCommand adds to a client. */
-type WithScripts = Record<ScriptName, (args: Arg[]) => Promise<Reply>>;
+/** The methods that defineCommand adds to a client. A load's reply holds blocks, so it stays binary. */
+type WithScripts = Record<ScriptName | 'loadBuffer', (args: Arg[]) => Promise<Reply>>;
 
 const packr = new Packr({ useRecords: false });
 
@@ -91,9 +91,12 @@ export class Scripts {
       const results = await (isConfirmed
         ? this.#replication.confirm(
             requests[0]?.partition ?? 0,
-            (each) => each.call('eval', lua[name], ...args) as Promise<Reply>,
+            (each) =>
+              (name === 'load'
+                ? each.callBuffer('eval', lua[name], ...args)
+                : each.call('eval', lua[name], ...args)) as Promise<Reply>,
           )
-        : (redis as unknown as WithScripts)[name](args));
+        : (redis as unknown as WithScripts)[name === 'load' ? 'loadBuffer' : name](args));
       this.#clock.correct(results.shift() as number, sentAt);
       return results;
     });

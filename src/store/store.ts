@@ -91,9 +91,7 @@ function assemble(
   const records = new Records(link, reader, journal, memos);
   const settings = settingsOn(link);
   const headroom = new Headroom(connection);
-  const wakeups = new Wakeups(connection, keys.named('wakeups'), (about, version) =>
-    memos.hear(about, version),
-  );
+  const wakeups = new Wakeups(connection, keys.named('wakeups'), memos);
   // BullMQ's locks must not queue up behind a WAIT.
   const queueConnection = replicas.writes > 0 ? connection.another() : connection;
   const committing = { link, journal, memos, settings, headroom };

@@ -33,8 +33,12 @@ export function inboxWakeups(tenant: string | undefined): string[] {
 const PING_EVERY_MS = 5000;
 const RETRY_WHEN_FULL_MS = 200;
 
-/** Hears of every write to the namespace. A version of Infinity is a change that no commit made. */
-type OnWrite = (about: string, version: number) => void;
+interface Observer {
+  /** Of every write to the namespace. A version of Infinity is a change that no commit made. */
+  hear(about: string, version: number): void;
+  /** Nobody here listens to this topic any more. */
+  release(about: string): void;
+}
 
 class Listeners<Message> {
   readonly byName = new Map<string, Set<(message: Message) => void>>();
@@ -58,7 +62,7 @@ export class Wakeups {
   steadySince = Infinity;
   readonly #origin: Connection;
   readonly #channel: string;
-  readonly #onWrite: OnWrite;
+  readonly #observer: Observer;
   readonly #topics = new Listeners<Wakeup>();
   readonly #channels = new Listeners<string>();
   #connection: Connection | undefined;
@@ -66,8 +70,8 @@ export class Wakeups {
   #pinger: NodeJS.Timeout | undefined;
   #retry: NodeJS.Timeout | undefined;
 
-  constructor(origin: Connection, channel: string, onWrite: OnWrite) {
-    this.#onWrite = onWrite;
+  constructor(origin: Connection, channel: string, observer: Observer) {
+    this.#observer = observer;
     this.#origin = origin;
     this.#channel = channel;
   }
@@ -75,7 +79,10 @@ export class Wakeups {
   /** Resolves, with the way to stop, once no later write can go unannounced. Read after that. */
   async listen(about: string, listener: (wakeup: Wakeup) => void): Promise<() => void> {
     await this.#subscribe();
-    return this.#topics.add(about, listener);
+    const remove = this.#topics.add(about, listener);
+    return () => {
+      if (remove()) this.#observer.release(about);
+    };
   }
 
   /** Hears a channel of its own, also after a reconnection. */
@@ -130,7 +137,8 @@ export class Wakeups {
       for (const word of message.split(' ')) {
         const at = word.lastIndexOf('@');
         const about = word.slice(1, at < 0 ? undefined : at);
-        if (!about.startsWith('#')) this.#onWrite(about, at < 0 ? Infinity : Number(word.slice(at + 1)));
+        if (!about.startsWith('#'))
+          this.#observer.hear(about, at < 0 ? Infinity : Number(word.slice(at + 1)));
         this.#topics.tell(about, BY_INITIAL[word.charAt(0)] ?? 'gap');
       }
     });

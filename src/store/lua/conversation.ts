@@ -55,16 +55,16 @@ local function shrink(records)
 end
 
 -- Keys: records, journal, settings, counts, then one sorted set for each of the changes.
+-- The fields 'names', the head first, must have the values 'expected', with '' for none.
 -- Gives 'stored', 'lost_race', 'too_late', 'new_settings' or 'corrupt'. All is checked before the first write.
-local function serve(keys, head, version, expected, settingsId, validUntil, entries, fields, changes, amounts, wakeup, sealed)
+local function serve(keys, names, expected, version, settingsId, validUntil, entries, fields, changes, amounts, wakeup, sealed)
   local records, journal, settings = keys[1], keys[2], keys[3]
-  local found, length = try('HGET', records, 'head'), try('LLEN', journal)
+  local found, length = try('HMGET', records, unpack(names)), try('LLEN', journal)
   if failed(found) or failed(length) or not areSound(keys, 4, changes) then return 'corrupt' end
-  if (found or '') ~= head then return 'lost_race' end
-  if length ~= version then return 'corrupt' end
-  for at = 1, #expected, 2 do
-    if (call('HGET', records, expected[at]) or '') ~= expected[at + 1] then return 'lost_race' end
+  for at = 1, #names do
+    if (found[at] or '') ~= expected[at] then return 'lost_race' end
   end
+  if length ~= version then return 'corrupt' end
   if validUntil > 0 and now >= validUntil then return 'too_late' end
   settingsIds[settings] = settingsIds[settings] or try('HGET', settings, 'id') or ''
   if settingsIds[settings] ~= settingsId then return 'new_settings' end
@@ -93,20 +93,44 @@ local function serve(keys, head, changes, amounts, wakeup)
 end`;
 
 export const load = `
--- Keys: records.
--- Gives the names and values of those fields that exist, and of the working set's, or 'corrupt'.
-local function serve(keys, names)
+local TAIL = { entries = 12, bytes = 65536 }
+
+-- The journal's last places, if they are few and short, from the start of their block. It spares a second read.
+local function tailOf(journal, known)
+  local length = try('LLEN', journal)
+  if failed(length) or known >= length then return 0, {} end
+  local from = math.max(known, length - TAIL.entries)
+  local places, bytes = call('LRANGE', journal, from, -1), 0
+  local distance = #places[1] < 4 and tonumber(places[1])
+  if distance and distance > 0 and distance <= from then
+    from = from - distance
+    places = call('LRANGE', journal, from, -1)
+  end
+  local kept = {}
+  for _, place in ipairs(places) do
+    bytes = bytes + #place
+    if #place > 3 then kept[#kept + 1] = place end
+  end
+  return from, bytes <= TAIL.bytes and kept or {}
+end
+
+-- Keys: records, journal. 'known' is how many entries the caller has.
+-- Gives 'corrupt', or: the names and values of those fields that exist and of the working set's, where the tail
+-- starts, and its entries and blocks.
+local function serve(keys, names, known)
   local workingSet = try('HGET', keys[1], 'workingSet')
   if failed(workingSet) then return 'corrupt' end
-  local fields, seen = {}, {}
-  local function add(name)
-    local value = not seen[name] and call('HGET', keys[1], name)
-    seen[name] = true
-    if value then fields[#fields + 1] = name; fields[#fields + 1] = value end
+  local fields, isNamed = {}, {}
+  for at = 1, #names do isNamed[names[at]] = true end
+  for name in string.gmatch(workingSet or '', '%S+') do
+    if not isNamed[name] then names[#names + 1] = name end
   end
-  for _, name in ipairs(names) do add(name) end
-  for name in string.gmatch(workingSet or '', '%S+') do add(name) end
-  return fields
+  for first = 1, #names, STRIDE do
+    for at, value in ipairs(call('HMGET', keys[1], unpack(names, first, math.min(first + STRIDE - 1, #names)))) do
+      if value then fields[#fields + 1] = names[first + at - 1]; fields[#fields + 1] = value end
+    end
+  end
+  return { fields, tailOf(keys[2], known) }
 end`;
 
 export const markDamaged = `

@@ -12,8 +12,9 @@ export const script = (
 local call, try = redis.call, redis.pcall
 local function failed(reply) return type(reply) == 'table' and reply.err ~= nil end
 -- unpack takes about 8,000 values. An even stride keeps pairs together.
+local STRIDE = 4000
 local function callWith(command, name, values)
-  for at = 1, #values, 4000 do call(command, name, unpack(values, at, math.min(at + 3999, #values))) end
+  for at = 1, #values, STRIDE do call(command, name, unpack(values, at, math.min(at + STRIDE - 1, #values))) end
 end
 
 local time = call('TIME')
