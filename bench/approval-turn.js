@@ -160,7 +160,10 @@ export async function onCluster({ seconds }) {
     const nodes = await primaries();
     const usages = () => Promise.all(nodes.map(({ client }) => usageOf(client)));
     const before = await usages();
-    const { turns } = await closedLoop(keeper, worker, { inFlight: 256, seconds: 2 * seconds });
+    const { turns, turnsPerSecond } = await closedLoop(keeper, worker, {
+      inFlight: 256,
+      seconds: 2 * seconds,
+    });
     const used = (await usages()).map((usage, at) => ({
       cpuMs: usage.cpuMs - before[at].cpuMs,
       keys: usage.keys - before[at].keys,
@@ -168,6 +171,7 @@ export async function onCluster({ seconds }) {
     const share = (usage, name) => usage[name] / used.reduce((sum, each) => sum + each[name], 0);
     return used.map((usage, at) => ({
       primary: at + 1,
+      turnsPerSecond,
       shareOfKeys: share(usage, 'keys'),
       shareOfCpu: share(usage, 'cpuMs'),
       cpuMsPerTurn: usage.cpuMs / turns,

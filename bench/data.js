@@ -53,6 +53,7 @@ export const data = ({ conversations: sizes }) =>
           console.error(`${what} of ${count}`);
           const process = await elsewhere(import.meta.url, operator, {
             address: { url },
+            flags: [],
             what,
             count,
             file: join(folder, 'all.jsonl'),

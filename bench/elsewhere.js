@@ -10,10 +10,14 @@ import { quiet } from './stage.js';
  * Runs `role(keeper, settings)`, which `module` has to export, in a new process. `ask(name)` calls one of the
  * functions that it returns, or `cpuMs` or `heapMb`.
  */
-export async function elsewhere(module, role, { address, durability, ...settings }) {
+export async function elsewhere(
+  module,
+  role,
+  { address, durability, flags = process.execArgv, ...settings },
+) {
   const argument = JSON.stringify({ module, role: role.name, address, durability, settings });
   const child = fork(fileURLToPath(import.meta.url), [argument], {
-    execArgv: [...process.execArgv, '--expose-gc'],
+    execArgv: [...flags, '--expose-gc'],
   });
   await once(child, 'message');
   return {

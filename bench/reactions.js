@@ -77,7 +77,7 @@ export const reactions = () =>
 
       const expired = await sampled('a deadline to its stored expiry', 20, async () => {
         // Out of step with the reconciler's beat.
-        await setTimeout(Math.random() * 200);
+        await setTimeout(Math.random() * 250);
         const turn = await submit('ask');
         const { deadlineMs } = await nextFact(keeper, turn, 'call.requested');
         return Date.parse((await nextFact(keeper, turn, 'call.expired')).at) - deadlineMs;

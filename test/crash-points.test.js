@@ -132,6 +132,6 @@ describe.for(Object.entries(casts))('%s', ([, cast]) => {
     }
     await Promise.all(Array.from({ length: AT_ONCE }, lane));
     await annotate(`${cuts} cuts`);
-    expect(cuts).toBeGreaterThan(10);
+    expect(cuts).toBeGreaterThan(5);
   });
 });

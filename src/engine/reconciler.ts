@@ -8,8 +8,8 @@ import { type Claim, schedule, scheduledTurn } from '../store/schedules.ts';
 import { owedRunOf } from './change.ts';
 import type { Engine } from './engine.ts';
 
-const DEADLINES_EVERY_MS = 200;
-const JOBS_EVERY_MS = 1000;
+const DEADLINES_EVERY_MS = 250;
+const JOBS_EVERY_MS = 2000;
 /** How long a run may go without word before its job is looked for. */
 const GRACE_MS = 3000;
 const CLAIMS_PER_PARTITION = 32;

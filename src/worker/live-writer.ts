@@ -2,7 +2,7 @@ import type { LiveText } from '../domain/messages.ts';
 import { LIVE_TEXT_MS, type LiveTexts } from '../store/live-text.ts';
 
 /** Tokens of this long share a write. A step that ends sooner costs none. */
-const GATHER_MS = { least: 20, most: 60 };
+const GATHER_MS = { least: 20, most: 30 };
 /** With more streams than this, they gather for longer. */
 const STREAMS_PER_MS = 20;
 

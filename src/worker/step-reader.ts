@@ -73,11 +73,10 @@ export class StepReader {
 
   #readText({ type, text, id, providerMetadata }: Extract<ModelPart, { text: string }>): void {
     this.#count(Buffer.byteLength(text) || 1);
-    const metadata = providerMetadata === undefined ? {} : { providerMetadata: this.#kept(providerMetadata) };
-    const last = this.#parts.at(-1);
-    if (last?.type === type && id === this.#lastPartId)
-      Object.assign(last, metadata, { text: last.text + text });
-    else this.#addPart({ type, text, ...metadata });
+    let part = this.#parts.at(-1);
+    if (part?.type === type && id === this.#lastPartId) part.text += text;
+    else this.#addPart((part = { type, text }));
+    if (providerMetadata !== undefined) part.providerMetadata = this.#kept(providerMetadata);
     this.#lastPartId = id;
     this.#live.write(type, text);
   }
