@@ -1,30 +1,39 @@
 // The approval turn through the HTTP API, and many event streams on one server.
-import { fork } from 'node:child_process';
 import { randomBytes, randomUUID } from 'node:crypto';
 import { once } from 'node:events';
 import { request } from 'node:http';
 import { json } from 'node:stream/consumers';
-import { signToken } from '../dist/server/index.js';
-import { text200 } from './approval-turn.js';
-import { onFreshRedis, quantile, timed } from './stage.js';
+import { createServer, signToken } from '../dist/server/index.js';
+import { approvalWorker, text200 } from './approval-turn.js';
+import { elsewhere } from './elsewhere.js';
+import { onFreshRedis, quantile, quiet, timed } from './stage.js';
 
 const STREAMS = 5000;
 const MIB = 2 ** 20;
 const secret = randomBytes(32).toString('hex');
 
-async function withServer(redis, hasWorker, measure) {
-  const child = fork(
-    new URL('http-server.js', import.meta.url),
-    [JSON.stringify({ redis, secret, hasWorker })],
-    {
-      execArgv: [...process.execArgv, '--expose-gc'],
-    },
-  );
-  const exited = once(child, 'exit');
-  const reply = () =>
-    Promise.race([once(child, 'message'), exited.then(() => Promise.reject(new Error('The server died')))]);
+export async function server(keeper, { secret: key, hasWorker }) {
+  const { effects } = hasWorker ? await approvalWorker(keeper) : { effects: () => [] };
+  const url = await createServer({ keeper, jwt: { secret: key }, logger: quiet }).listen({
+    host: '127.0.0.1',
+    port: 0,
+  });
+  return {
+    url: () => url,
+    effects: () => effects().length,
+    memory: () => (globalThis.gc(), process.memoryUsage()),
+  };
+}
+
+/** Runs `measure` on a server in a process of its own, so that its CPU and memory can be told apart. */
+export async function withServer(redisUrl, hasWorker, measure) {
+  const { ask, stop } = await elsewhere(import.meta.url, server, {
+    address: { url: redisUrl },
+    secret,
+    hasWorker,
+  });
   try {
-    const [url] = await reply();
+    const url = await ask('url');
     async function open(token, path, body) {
       const headers = { authorization: `Bearer ${token}`, 'content-type': 'application/json' };
       const sent = request(url + path, { method: body ? 'POST' : 'GET', headers }).end(JSON.stringify(body));
@@ -32,20 +41,17 @@ async function withServer(redis, hasWorker, measure) {
       if (response.statusCode >= 300) throw new Error(`${path}: ${(await json(response)).detail}`);
       return response;
     }
-    return await measure({ open, usage: async () => child.send('usage') && (await reply())[0] });
+    return await measure({ open, ask, tokenOf: (sub, ...roles) => signToken({ secret, sub, roles }) });
   } finally {
-    if (child.connected) child.disconnect();
-    await exited;
+    await stop();
   }
 }
 
 /** Four requests a turn: submit, wait, approve, wait. The server's process also runs the worker. */
-async function approvalTurns({ open, usage }, inFlight, { seconds, warmup, runs }) {
+async function approvalTurns({ open, ask, tokenOf }, inFlight, { seconds, warmup, runs }) {
   const send = async (...args) => json(await open(...args));
-  const approver = await signToken({ secret, sub: 'approver', roles: ['approver'] });
-  const users = await Promise.all(
-    Array.from({ length: inFlight }, (_, at) => signToken({ secret, sub: `user-${at}` })),
-  );
+  const approver = await tokenOf('approver', 'approver');
+  const users = await Promise.all(Array.from({ length: inFlight }, (_, at) => tokenOf(`user-${at}`)));
 
   async function oneTurn(user) {
     const turns = `/v1/conversations/${randomUUID()}/turns`;
@@ -58,20 +64,20 @@ async function approvalTurns({ open, usage }, inFlight, { seconds, warmup, runs 
 
   async function run(forSeconds) {
     const turnMs = [];
-    const before = await usage();
+    const cpuBefore = await ask('cpuMs');
     const until = performance.now() + forSeconds * 1000;
     const client = async (user) => {
       while (performance.now() < until) turnMs.push(await timed(() => oneTurn(user)));
     };
     const elapsedMs = await timed(() => Promise.all(users.map(client)));
-    const after = await usage();
-    if (after.effects - before.effects !== turnMs.length) throw new Error('A tool did not run exactly once');
+    const cpuMs = (await ask('cpuMs')) - cpuBefore;
+    if ((await ask('effects')) !== turnMs.length) throw new Error('A tool did not run exactly once');
     return {
       what: `approval turns, ${inFlight} in flight`,
       perSecond: (turnMs.length * 1000) / elapsedMs,
       p50Ms: quantile(turnMs, 0.5),
       p99Ms: quantile(turnMs, 0.99),
-      serverCpuMsEach: (after.cpuMs - before.cpuMs) / turnMs.length,
+      serverCpuMsEach: cpuMs / turnMs.length,
     };
   }
 
@@ -83,9 +89,9 @@ async function approvalTurns({ open, usage }, inFlight, { seconds, warmup, runs 
 }
 
 /** Each stream follows a conversation of its own. A delivery is timed from the call of `submit`, fsync included. */
-async function openStreams({ open, usage }, { keeper, redis }) {
+async function openStreams({ open, ask, tokenOf }, { keeper, redis }) {
   console.error(`${STREAMS} event streams`);
-  const token = await signToken({ secret, sub: 'user' });
+  const token = await tokenOf('user');
   const submit = (conversationId) =>
     keeper.submit({ agent: 'idle', conversationId, input: text200(), by: 'user' });
   const subscribers = async () =>
@@ -100,12 +106,12 @@ async function openStreams({ open, usage }, { keeper, redis }) {
     return { response, deliver };
   }
 
-  const before = { ...(await usage()), subscribers: await subscribers() };
+  const before = { ...(await ask('memory')), subscribers: await subscribers() };
   const streams = [];
   try {
     while (streams.length < STREAMS)
       streams.push(...(await Promise.all(Array.from({ length: 100 }, follow))));
-    const after = await usage();
+    const after = await ask('memory');
     const memory = {
       what: `${STREAMS} streams open`,
       redisSubscribers: (await subscribers()) - before.subscribers,

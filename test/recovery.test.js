@@ -1,12 +1,36 @@
 import { describe, expect } from 'vitest';
-import { scripted } from './support/model.js';
 import { by, test } from './support/desk.js';
+import { scripted } from './support/model.js';
 import { eventsUntil, gate, never, shownText } from './support/signals.js';
 
 const once = { tool: { effect: 'once' } };
 const showing = (text) => (event) => event.text?.includes(text);
 
+test.concurrent('a worker that blocks its event loop for 2 s keeps its turn', async ({ open }) => {
+  const desk = await open();
+  await desk.receiver();
+  await Promise.all([1, 2].map(() => desk.spawn({ ...once, blockAt: 'after-response' })));
+  // The second comes after the time that new workers give each other to connect.
+  for (const order of ['1', '2']) {
+    expect(await desk.keeper.wait(await desk.approved(order))).toMatchObject({ status: 'committed' });
+  }
+  expect(await desk.facts('run.lost')).toEqual([]);
+});
+
 describe.concurrent('a worker that dies', () => {
+  test('is known by its connection, even if its lock never runs out', async ({ open }) => {
+    const desk = await open();
+    await desk.receiver();
+    const worker = await desk.spawn({ hangAt: 'before-call' });
+    const turn = await desk.submit('42');
+    await desk.fact(turn, 'step.started');
+    await desk.spawn();
+    await worker.kill();
+    const [lock] = await desk.redis.keys(`${desk.namespace}:bull:*:lock`);
+    await desk.redis.persist(lock);
+    expect(await desk.keeper.wait(turn)).toMatchObject({ status: 'requested' });
+  });
+
   test('before any call is stored: the step runs again, and watchers get reset', async ({ open }) => {
     const desk = await open();
     await desk.receiver();

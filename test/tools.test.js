@@ -1,4 +1,5 @@
 import { describe, expect } from 'vitest';
+import { z } from 'zod';
 import { KeyConflictError, ToolError } from '../src/index.ts';
 import { by, test, tool } from './support/desk.js';
 import { call, inTurn, scripted } from './support/model.js';
@@ -284,5 +285,18 @@ describe('an output', () => {
     const [value, output, note] = given();
     const { call, told } = await runOnce(open, { run: () => value });
     expect([call.status, call.output, told().note]).toEqual(['succeeded', output, note]);
+  });
+});
+
+test("one call's slow schema holds up no other call of its step", async ({ open }) => {
+  const rest = gate();
+  const parses = inTurn(undefined, rest);
+  const slow = tool({ input: z.object({}).refine(async () => (await parses(), true)) });
+  const desk = await open({
+    model: scripted([call('slow'), call('quick')], 'Done'),
+    tools: { slow, quick: tool({ run: () => rest.open() }) },
+  });
+  expect(await desk.ended(await desk.approved())).toMatchObject({
+    calls: [{ status: 'succeeded' }, { status: 'succeeded' }],
   });
 });

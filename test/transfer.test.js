@@ -74,6 +74,7 @@ describe('an export', () => {
     const target = await open({ model, clockAheadMs: () => aheadMs });
     await target.keeper.importConversation(await source.keeper.exportConversation('c1'));
     expect(await target.keeper.getTurn(turn)).toMatchObject({ status: 'requested' });
+    await target.submit('Hello?', { agent: 'unserved' });
     aheadMs = 60_000;
     await target.fact(turn, 'turn.cancelled');
     expect([(await target.ended(turn)).calls, model.requests]).toMatchObject([[{ status: 'expired' }], []]);

@@ -15,6 +15,9 @@ import type { WaitOptions, WatchOptions } from './types.ts';
 
 // A wakeup is a hint. Whoever waits subscribes, then reads, and reads again each time it is woken.
 
+/** For this long, `wait` goes by what its own process wrote. Then it reads, in case its wakeups have stopped unnoticed. */
+const UNREAD_FOR_MS = 250;
+
 export async function wait(
   { engine, store, schemas }: Core,
   turn: TurnRef,
@@ -29,10 +32,16 @@ export async function wait(
 
   async function look(): Promise<Turn | undefined> {
     await store.memos.peek(ref.conversationId)?.sending?.catch(() => {});
-    const written = hadGap ? undefined : lastWritten(store, ref.conversationId);
+    const written =
+      hadGap || performance.now() - askedAt > UNREAD_FOR_MS
+        ? undefined
+        : lastWritten(store, ref.conversationId);
     const known = written?.state.turns.get(ref.turnId);
     if (written && known && known.deadline === undefined) {
-      if (!isDone(known)) return undefined;
+      if (!isDone(known)) {
+        alarm.ringIn(2 * UNREAD_FOR_MS);
+        return undefined;
+      }
       if (written.sentAt > askedAt)
         return projectTurn(engine.services, { state: written.state, entries: [] }, ref.turnId);
     }

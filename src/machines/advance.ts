@@ -26,7 +26,7 @@ export function elapse(state: ConversationState, now: number, paused?: ReadonlyS
   }
   if ((turn.context.stopBy ?? Infinity) <= now) draft.tellTurn(turnId, { type: 'expire' });
   // An import never runs a tool by itself, so only a person sets its turn going.
-  if (state.conversation?.context.importedAs === state.version) {
+  if ((turn.spans.at(-1)?.[1] ?? 0) <= (state.conversation?.context.importedAs ?? 0)) {
     draft.tellTurn(turnId, { type: 'cancel', reason: 'Nobody had acted on it since it was imported.' });
   }
   return draft.finish();

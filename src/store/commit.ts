@@ -76,6 +76,7 @@ export function prepareCommit({ link, journal, memos, settings, headroom }: Part
       if (memo.version < before.version) memo.records.clear();
       memo.version = after.version;
       memo.latest = { state: after, sentAt };
+      if (change.seals) memo.keepRecords(inUseAfter(change));
       records.forEach((stored, name) => memo.records.set(name, stored));
       if (sealed) for (const stored of sealed.entries) stored.isSealed = true;
       memo.add(entries);
@@ -116,6 +117,11 @@ const charsOf = (items: { text: string }[]) => {
   return chars;
 };
 
+function inUseAfter({ workingSet }: Change): Set<string> {
+  const names = new Set(workingSet && fieldsOf(workingSet));
+  return names.size > 0 ? names.add(field.conversation) : names;
+}
+
 /** Compresses the entries since the last block, and the records that are out of use, as far as this process has them. */
 function seal(known: Memo, change: Change, records: Map<string, StoredRecord>) {
   const { before, after } = change.diff;
@@ -124,8 +130,7 @@ function seal(known: Memo, change: Change, records: Map<string, StoredRecord>) {
   const entries = charsOf(all) <= BLOCK_CHARS ? all : change.entries;
   const from = after.version - entries.length;
 
-  const inUse = new Set(change.workingSet && fieldsOf(change.workingSet));
-  if (inUse.size > 0) inUse.add(field.conversation);
+  const inUse = inUseAfter(change);
   const done = [...new Map([...(memo?.records ?? []), ...records])].filter(
     ([name, { block }]) => block === undefined && !inUse.has(name),
   );

@@ -15,7 +15,7 @@ export interface StoredRecord {
 
 const RECORD_CHARS = 500;
 /** A longer journal is read afresh each time. */
-const CHARS_PER_MEMO = 4 * 1024 * 1024;
+const CHARS_PER_MEMO = 3 * 1024 * 1024;
 
 /**
  * What this process has lately read or written of one incarnation of a conversation. Entries never change, so
@@ -85,6 +85,10 @@ export class Memo {
   unsealed(version: number): StoredEntry[] {
     if (this.end !== version) return [];
     return this.#entries.slice(this.#entries.findLastIndex(({ isSealed }) => isSealed) + 1);
+  }
+
+  keepRecords(names: ReadonlySet<string>): void {
+    this.records = new Map([...this.records].filter(([name]) => names.has(name)));
   }
 
   #forgetEntries(): void {

@@ -148,7 +148,10 @@ export class Wakeups {
       this.steadySince = Infinity;
     });
     // A cluster client replaces a lost subscriber node without a word, and does not subscribe there.
-    redis.on('-node', () => this.#resubscribe());
+    redis.on('-node', () => {
+      this.steadySince = Infinity;
+      this.#resubscribe();
+    });
     this.#pinger = setInterval(() => {
       if (this.#subscribed && !redis.isCluster) redis.ping().catch(() => {});
       else this.#resubscribe();

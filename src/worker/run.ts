@@ -5,6 +5,7 @@ import { copyJson } from '../domain/json.ts';
 import { loggable } from '../domain/log.ts';
 import { type ConversationState, type TurnRecord, turnStatusOf } from '../domain/records.ts';
 import type { RunRef } from '../domain/refs.ts';
+import { endOfTick } from '../domain/time.ts';
 import { traced } from '../domain/trace.ts';
 import type { Actor, Applied } from '../engine/actor.ts';
 import { type Engine, isAbandoned, isHeldBy, isStopping, owedTasks, type Task } from '../engine/engine.ts';
@@ -101,7 +102,10 @@ export class Run implements Started {
       await this.#apply(actor, { type: 'report', turnId, runId, event: { type: 'handOver' } });
   }
 
-  /** Gets the approved calls ready that need no check, so that their intentions share the commit that takes the turn. */
+  /**
+   * Readies the approved calls that need no check, so that their intentions share the commit that takes the turn.
+   * A slow schema is not waited for.
+   */
   async #headStart(actor: Actor) {
     const { turnId, runId } = this.#ref;
     const state = await actor.peek(turnId, (turn) => turn.context.run?.id === runId);
@@ -109,9 +113,9 @@ export class Run implements Started {
     if (!turn || turn.context.run?.id !== runId || turnStatusOf(turn) !== 'responded') return undefined;
     const scope = await this.#open(actor, state);
     const tasks = owedTasks(state, turn).flatMap((task) =>
-      task.kind === 'dispatch' ? readyAhead(scope, task.call.context) : [],
+      task.kind === 'dispatch' ? Promise.race([readyAhead(scope, task.call.context), endOfTick()]) : [],
     );
-    return { scope, ready: (await Promise.all(tasks)).filter((each) => each !== undefined) };
+    return { scope, ready: (await Promise.all(tasks)).filter((each) => typeof each === 'object') };
   }
 
   async #work(scope: Scope): Promise<void> {

@@ -12,6 +12,7 @@ const {
   receiverUrl,
   dieAt,
   hangAt,
+  blockAt,
   tool = {},
   lookup,
   ignoresAbort,
@@ -19,9 +20,10 @@ const {
   concurrency,
 } = JSON.parse(process.argv[2]);
 
-/** A named point at which this worker can be told to die or hang. */
+/** A named point at which this worker can be told to die, hang, or block its event loop for 2 s. */
 const point = (here) => {
   if (here === dieAt) process.kill(process.pid, 'SIGKILL');
+  if (here === blockAt) Atomics.wait(new Int32Array(new SharedArrayBuffer(4)), 0, 0, 2000);
   return here === hangAt ? never() : undefined;
 };
 

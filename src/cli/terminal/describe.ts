@@ -30,7 +30,7 @@ const COLOURS: Partial<Record<CallStatus | TurnStatus, 'green' | 'yellow' | 'red
 const painted = (status: CallStatus | TurnStatus) => paint(COLOURS[status] ?? 'bold', status);
 
 /** Enough of a call's random id to tell it from the others of its conversation. */
-export const shortId = ({ callId }: Call) => callId.slice(0, 8);
+const shortId = ({ callId }: Call) => callId.slice(0, 8);
 
 export const gist = (call: Call) => cut(call.summary ?? JSON.stringify(call.input), 60);
 
