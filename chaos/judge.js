@@ -61,7 +61,7 @@ export async function judge({ keeper, load, ledger, crashes }) {
     note(
       isPoison ? 'poison turn not given up' : 'innocent turn failed',
       isPoison !== (turn.status === 'failed'),
-      name,
+      `${name}: ${turn.error?.code}`,
     );
     note('resumed twice', resumed > 1, name);
 

@@ -63,6 +63,8 @@ export const turnRecordSchema = z.object({
     historyFrom: z.number().optional(),
     /** Since the turn last made progress. */
     lostRuns: z.number(),
+    /** Until when it is kept from the workers, for having lost several. */
+    coolsUntil: time.optional(),
     /** The one run that may move the turn. It has a `holder` once a job has taken it. */
     run: z
       .object({

@@ -51,6 +51,9 @@ export const LOSSES_UNTIL_SUSPECT = 2;
 /** After this many, it is taken to be what kills its workers. */
 export const LOSSES_UNTIL_GIVEN_UP = 5;
 
+/** A suspect waits: it must not kill workers faster than they restart, nor an innocent one be lost to one bad minute. */
+const FIRST_COOLING_MS = 2000;
+
 export const MOST_REPAIRS = 2;
 
 /** How long a cancelled step waits for its worker to send the text so far. */
@@ -64,7 +67,7 @@ function nextRunAt({ context, event }: TurnArgs): number {
     // A provider that keeps saying "retry at once" is soon asked no more than once a second.
     return event.now + Math.max(afterMs, Math.min(pauseAfter(context.rateLimits ?? 1, 10), 1000));
   }
-  return event.type === 'review' ? Math.max(event.now, nextWorkAt(event.calls)) : event.now;
+  return Math.max(event.now, context.coolsUntil ?? 0, event.type === 'review' ? nextWorkAt(event.calls) : 0);
 }
 
 export const turnSetup = setup({
@@ -99,8 +102,7 @@ export const turnSetup = setup({
     onlyDoubtIsLeft: ({ event }) => nextWorkAt(event.calls) === Infinity,
     hasWork: ({ event }) => nextWorkAt(event.calls) < Infinity,
     onlyRetriesAreLeft: ({ event }) => nextWorkAt(event.calls) > event.now,
-    workIsDueSooner: ({ context, event }) =>
-      Math.max(event.now, nextWorkAt(event.calls)) < (context.run?.notBefore ?? 0),
+    workIsDueSooner: (args) => nextRunAt(args) < (args.context.run?.notBefore ?? 0),
   },
   actions: {
     ...effects,
@@ -111,7 +113,15 @@ export const turnSetup = setup({
       return { run: { id: event.runId, notBefore: context.run?.notBefore ?? event.now, holder } };
     }),
     endRun: assign({ run: undefined }),
-    countLoss: assign(({ context }) => ({ lostRuns: context.lostRuns + 1 })),
+    countLoss: assign(({ context, event }) => {
+      const lostRuns = context.lostRuns + 1;
+      const asSuspect = lostRuns - LOSSES_UNTIL_SUSPECT + 1;
+      const cools = asSuspect > 0 && lostRuns < LOSSES_UNTIL_GIVEN_UP;
+      return {
+        lostRuns,
+        coolsUntil: cools ? event.now + pauseAfter(asSuspect, FIRST_COOLING_MS) : undefined,
+      };
+    }),
     clearLosses: assign({ lostRuns: 0 }),
     countModelFailure: assign(({ context, event }) => {
       assertEvent(event, 'failStep');
