@@ -67,7 +67,11 @@ describe('deleteConversation', () => {
     open,
   }) => {
     const desk = await open();
-    const old = await desk.submit('Old', { turnId: 't1' });
+    // In one tick, so that they share a job, which outlasts the delete.
+    const [old] = await Promise.all([
+      desk.submit('Old', { turnId: 't1' }),
+      desk.submit('Hi', { conversationId: 'c2' }),
+    ]);
     const watching = desk.keeper.watch('c1');
     await watching.next();
     await desk.keeper.deleteConversation('c1', { force: true });
@@ -76,11 +80,20 @@ describe('deleteConversation', () => {
     const model = scripted('Hi');
     await desk.serve({ model });
     await desk.ended(turn);
-    expect(model.requests).toMatchObject([{ messages: [{ parts: [{ text: 'New' }] }] }]);
+    expect(model.requests.filter(({ conversationId }) => conversationId === 'c1')).toMatchObject([
+      { messages: [{ parts: [{ text: 'New' }] }] },
+    ]);
     expect(await eventsUntil(watching)).toEqual([]);
     await expect(desk.keeper.watch('c1', { after: old.cursor }).next()).rejects.toEqual(
       refused('invalid_input'),
     );
+  });
+
+  test('takes the job of a turn that no worker has seen along', async ({ open }) => {
+    const desk = await open();
+    await desk.submit();
+    await desk.keeper.deleteConversation('c1', { force: true });
+    expect(await otherKeys(desk)).toEqual([]);
   });
 
   test('leaves no live text of a step that was streaming', async ({ open }) => {

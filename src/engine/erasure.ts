@@ -10,6 +10,8 @@ import { failuresOf } from '../store/notices.ts';
 import { schedule } from '../store/schedules.ts';
 import type { Store } from '../store/store.ts';
 import { encodeWakeup, inboxWakeups, topic } from '../store/wakeups.ts';
+import type { Services } from './actor.ts';
+import { runsOwedBy } from './change.ts';
 import { backlogCounts } from './counting.ts';
 import { diffOf, unborn } from '../domain/diff.ts';
 import { indexChanges } from './indexing.ts';
@@ -52,7 +54,7 @@ export function erase(
 }
 
 export async function deleteConversation(
-  store: Store,
+  { store, jobs }: Services,
   conversationId: string,
   { by, force }: { by?: Person; force?: boolean },
 ): Promise<void> {
@@ -71,7 +73,8 @@ export async function deleteConversation(
           return new Map<string, string[]>();
         throw error;
       });
-      if (await erase(store, state, notices)) return;
+      if (await erase(store, state, notices))
+        return await jobs.withdraw(runsOwedBy(diffOf(unborn(state), state)));
     } catch (error) {
       // Whose it is cannot be told, so it is not a tenant's to delete.
       if (!hasCode(error, 'corrupt_record') || !force || by?.tenant !== undefined) throw error;

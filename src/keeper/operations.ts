@@ -19,12 +19,12 @@ export async function unsubscribe({ store, schemas }: Core, name: string): Promi
 }
 
 export async function deleteConversation(
-  { store, schemas }: Core,
+  { engine, schemas }: Core,
   conversationId: string,
   options: unknown,
 ): Promise<void> {
   return erasure.deleteConversation(
-    store,
+    engine.services,
     parse(schemas.id, conversationId, 'conversationId'),
     parse(schemas.deletion, options, 'options'),
   );

@@ -68,6 +68,13 @@ export class Jobs {
     });
   }
 
+  /** Only tidies: a job that stays, as one that is shared does, finds nothing to do. */
+  async withdraw(runs: OwedRun[]): Promise<void> {
+    await Promise.all(
+      runs.map((run) => within(OFFER_MS, this.queue(run.agent).remove(jobIdOf([run]))).catch(() => {})),
+    );
+  }
+
   /** Makes sure that a run has a job, and says whether it added one. A second is harmless: only one can take it. */
   async restore(owed: OwedRun): Promise<boolean> {
     if (await this.isAlive(owed.agent, jobIdOf([owed]))) return false;
