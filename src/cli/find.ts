@@ -1,11 +1,19 @@
-import { type Call, type Keeper, type Page, type PageOptions, type Turn, turnStatuses } from '../index.ts';
+import type { Call, Keeper, Page, PageOptions, Turn, TurnStatus } from '../index.ts';
 import { Failure, isFailure } from './failure.ts';
 
 // People name a turn or a call in fewer words than the library does.
 
 const SHORTEST_PREFIX = 6;
 const LARGEST_PAGE = 1000;
-const LIVE = turnStatuses.filter((status) => !['committed', 'cancelled', 'failed'].includes(status));
+const LIVE: TurnStatus[] = [
+  'queued',
+  'generating',
+  'requested',
+  'responded',
+  'dispatching',
+  'blocked',
+  'stopping',
+];
 
 /** The library takes an unknown conversation for an empty one, but here it is more likely a typing error. */
 export async function mustExist(keeper: Keeper, conversationId: string | undefined): Promise<void> {
