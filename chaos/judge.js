@@ -2,14 +2,17 @@
 
 const TURNS_AT_ONCE = 200;
 
-/** Compares the halves of a run of four rounds or more. The bounds are a few times the noise between rounds. */
+/**
+ * Compares the halves of a run of four rounds or more. A worker's heap rises and falls by up to 20 MB as its memos
+ * fill and are dropped, and the bound on keys is a few times their noise.
+ */
 export function growthIn(rounds) {
   const half = Math.floor(rounds.length / 2);
   const mean = (part, name) => part.reduce((sum, round) => sum + round[name], 0) / part.length;
   const growth = (name) => mean(rounds.slice(half), name) - mean(rounds.slice(0, half), name);
   return half < 2
     ? []
-    : Object.entries({ heapMb: 5, otherKeys: 200 })
+    : Object.entries({ heapMb: 20, otherKeys: 200 })
         .filter(([name, most]) => !(growth(name) <= most))
         .map(([name]) => `${name} grew by ${growth(name)}`);
 }
