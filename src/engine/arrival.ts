@@ -3,7 +3,7 @@ import type { Entry } from '../domain/facts.ts';
 import type { CallRecord, ConversationState, TurnRecord } from '../domain/records.ts';
 import { advance, elapse, type Moment } from '../machines/advance.ts';
 import { isAtRest, owningTurn, workingSet } from '../machines/owed.ts';
-import { encodeEntry } from '../store/codec.ts';
+import { toStore } from '../store/codec.ts';
 import { uniqueId } from '../store/keys.ts';
 import type { Store } from '../store/store.ts';
 import { wakeupsFor } from './change.ts';
@@ -79,11 +79,7 @@ export class Arrival {
     const diff = diffOf(unborn(after), after);
     return store.prepareCommit({
       diff,
-      entries: this.entries.map((entry, at) => ({
-        entry,
-        text: encodeEntry(entry, at === 0 ? uniqueId() : undefined),
-        isSealed: false,
-      })),
+      entries: this.entries.map(toStore),
       workingSet: workingSet(after),
       indexes: indexChanges(diff),
       counts: [],

@@ -4,8 +4,7 @@ import type { ConversationState, RecordIds } from '../domain/records.ts';
 import { advance, elapse, type Moment } from '../machines/advance.ts';
 import type { Advance } from '../machines/draft.ts';
 import { namedBy, workingSet } from '../machines/owed.ts';
-import { encodeEntry, type StoredEntry } from '../store/codec.ts';
-import { uniqueId } from '../store/keys.ts';
+import { type StoredEntry, toStore } from '../store/codec.ts';
 
 /** Past this, the remaining commands wait for the next commit. */
 const COMMIT_CHARS = 8 * 1024 * 1024;
@@ -29,10 +28,10 @@ export function judge(start: ConversationState, commands: Command[], moment: Mom
   let chars = 0;
   function keep(next: Advance): Advance {
     for (const entry of next.entries) {
-      const text = encodeEntry(entry, judged.entries.length === 0 ? uniqueId() : undefined);
-      chars += text.length;
+      const stored = toStore(entry, judged.entries.length);
+      chars += stored.text.length;
       judged.entries.push(entry);
-      judged.encoded.push({ entry, text, isSealed: false });
+      judged.encoded.push(stored);
     }
     judged.state = next.state;
     return next;

@@ -1,4 +1,4 @@
-import { conversationNotFound, hasCode } from '../domain/errors.ts';
+import { conversationNotFound, ifFound } from '../domain/errors.ts';
 import type { KeeperEvent } from '../domain/views.ts';
 import { PAGE } from '../store/journal.ts';
 import { type LiveBatch, liveStepOf } from '../store/live-text.ts';
@@ -54,7 +54,7 @@ export async function* eventsOf(
     follower ??= new Follower(head.incarnation, start?.position ?? { entry: 0, fact: 0 });
     const to = Math.min(head.version, follower.nextEntry + PAGE);
     const of = { conversationId, incarnation: head.incarnation };
-    const entries = await store.journal.readSpans(of, [[follower.nextEntry, to]]).catch(unlessNotFound);
+    const entries = await ifFound(store.journal.readSpans(of, [[follower.nextEntry, to]]));
     return entries && { entries, hasMore: to < head.version };
   }
 
@@ -80,8 +80,4 @@ export async function* eventsOf(
     for (const batch of batches) if (follower && batch.step === step) yield* follower.text(batch.pieces);
     if (mayLack.text && step) alarm.ring();
   } while (await alarm.rings());
-}
-
-function unlessNotFound(error: unknown): undefined {
-  if (!hasCode(error, 'not_found')) throw error;
 }

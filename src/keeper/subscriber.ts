@@ -1,5 +1,5 @@
 import { randomUUID } from 'node:crypto';
-import { hasCode, KeeperError } from '../domain/errors.ts';
+import { ifFound, KeeperError } from '../domain/errors.ts';
 import { loggable } from '../domain/log.ts';
 import type { Notice, NoticeRef, NoticeType } from '../domain/notices.ts';
 import { pauseAfter } from '../domain/retry.ts';
@@ -45,10 +45,7 @@ export async function startSubscriber(
     const ref = noticeIn(member);
     if (!types.includes(ref.type)) return passOn(member, ref);
     try {
-      const notice = await projectNotice(store, ref).catch((error: unknown) => {
-        // Its conversation was deleted.
-        if (!hasCode(error, 'not_found')) throw error;
-      });
+      const notice = await ifFound(projectNotice(store, ref));
       if (
         notice &&
         (await within(HANDLER_MS, Promise.resolve(handler(notice)), { ref: false })) === TIMED_OUT

@@ -20,14 +20,14 @@ const GOODBYE_MS = 1000;
 
 export interface Processor {
   /** Starts a run. It is asked to `handOver` when the job's lock is lost, or on close. */
-  start(run: RunRef, job: Delivery): Started;
+  start(run: RunRef, job: TakenJob): Started;
   /** False while a low-priority run would only wait, or be turned away by the provider. */
   admitsLow(): boolean;
   /** This job has stalled, so whoever took this run under it is gone. */
   lose(run: RunRef, jobId: string): Promise<void>;
 }
 
-export interface Delivery {
+export interface TakenJob {
   id: string;
   /** No worker has had this job before, and none has been lost to its run. */
   isFirst: boolean;
@@ -187,8 +187,8 @@ export class Consumer {
     this.#wasPassedOver = room === 0 && data.runs.length > 0;
     if (this.#wasPassedOver) return job.moveToWait(token);
     if (data.suspect) this.#slots.holdsSuspect = true;
-    const delivery = { id, isFirst: job.attemptsStarted <= 1 && !data.suspect };
-    started.push(...data.runs.slice(0, room).map((run) => this.#processor.start(run, delivery)));
+    const taken = { id, isFirst: job.attemptsStarted <= 1 && !data.suspect };
+    started.push(...data.runs.slice(0, room).map((run) => this.#processor.start(run, taken)));
     const work = started.map(({ done }) => done.then(() => this.#slots.give()));
     if (room < data.runs.length) {
       // What does not fit goes back to the head of the queue, for whichever worker has room.

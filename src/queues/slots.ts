@@ -40,6 +40,6 @@ export class Slots {
   }
 
   wake(): void {
-    if (this.#waiting.length > 0) for (const resolve of this.#waiting.splice(0)) resolve();
+    for (const resolve of this.#waiting.splice(0)) resolve();
   }
 }

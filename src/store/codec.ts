@@ -1,7 +1,7 @@
 import type { z } from 'zod';
 import { type Entry, storedEntrySchema } from '../domain/facts.ts';
 import type { RecordIds } from '../domain/records.ts';
-import { escapeId } from './keys.ts';
+import { escapeId, uniqueId } from './keys.ts';
 
 // How records and entries are written as Redis strings. To Lua they are opaque.
 
@@ -57,9 +57,13 @@ export interface StoredEntry {
   isSealed: boolean;
 }
 
-/** A commit's first entry starts with its operation id, by which the commit knows its own replay. */
 export function encodeEntry({ at, turnId, facts }: Entry, op?: string): string {
   return JSON.stringify({ op, at, turnId, facts });
+}
+
+/** A commit's first entry starts with its operation id, by which the commit knows its own replay. */
+export function toStore(entry: Entry, placeInCommit: number): StoredEntry {
+  return { entry, text: encodeEntry(entry, placeInCommit === 0 ? uniqueId() : undefined), isSealed: false };
 }
 
 /** Whether a place in a journal holds an entry's JSON, and not a block or the distance to one. */

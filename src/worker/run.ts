@@ -9,7 +9,7 @@ import { endOfTick } from '../domain/time.ts';
 import { traced } from '../domain/trace.ts';
 import type { Actor, Applied } from '../engine/actor.ts';
 import { type Engine, isAbandoned, isHeldBy, isStopping, owedTasks, type Task } from '../engine/engine.ts';
-import type { Delivery, Started } from '../queues/consumer.ts';
+import type { Started, TakenJob } from '../queues/consumer.ts';
 import { damagedEntryOf } from '../store/journal.ts';
 import { topic } from '../store/wakeups.ts';
 import { readyAhead } from './call-checks.ts';
@@ -44,7 +44,7 @@ export class Run implements Started {
   #failure: { error: unknown } | undefined;
   #wake = () => {};
 
-  constructor(ref: RunRef, job: Delivery, settings: RunSettings) {
+  constructor(ref: RunRef, job: TakenJob, settings: RunSettings) {
     this.#ref = ref;
     this.#settings = settings;
     this.done = settings.engine
@@ -59,7 +59,7 @@ export class Run implements Started {
   }
 
   /** Keeps the run told of what others do to its turn, in this process and in any other. */
-  async #attend(actor: Actor, job: Delivery): Promise<void> {
+  async #attend(actor: Actor, job: TakenJob): Promise<void> {
     const { wakeups, connection } = this.#settings.engine.services.store;
     const observe = (state: ConversationState, entries: Entry[]) => this.#observe(actor, state, entries);
     const unlisten = await wakeups.listen(topic.conversation(this.#ref.conversationId), (wakeup) => {
@@ -75,7 +75,7 @@ export class Run implements Started {
     }
   }
 
-  async #live(actor: Actor, job: Delivery): Promise<void> {
+  async #live(actor: Actor, job: TakenJob): Promise<void> {
     const { turnId, runId } = this.#ref;
     const { agent, holdsReceipts } = this.#settings;
     // After a first delivery, the turn is taken before anything is read or asked, so that a death counts against it.
